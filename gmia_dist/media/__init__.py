@@ -1,0 +1,1 @@
+"""Decoders: an open file in, arrays out."""

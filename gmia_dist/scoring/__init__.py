@@ -1,0 +1,1 @@
+"""Score normalisation, calibration and metrics, on plain arrays."""
