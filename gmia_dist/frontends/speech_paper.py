@@ -1,0 +1,161 @@
+"""The speech front end of Claussen, Rosca and Damper (2011), section 6.2."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Annotated, BinaryIO, ClassVar
+
+import msgspec
+import numpy as np
+from numpy.fft import rfft
+from numpy.typing import NDArray
+
+from gmia_dist.errors import UnusableError
+from gmia_dist.frontends.base import Background, Extractor, Floats, Group, Method, Model, unit_rows
+from gmia_dist.media.audio import read_audio
+from gmia_dist.media.view import View
+
+RATE = 6800  # Hz
+HOP = 68  # samples: half of a 20 ms interval
+SPLIT = 680  # Hz: a voiced interval has more energy below this than above
+SHORTEST = 0.1  # seconds of sound, below which a recording is unusable
+SILENCE = -30.0  # dB: the kurtosis of a silent interval, relative to the piece's mean power
+OFFSET = 0.003  # added to magnitudes before the logarithm, as a fraction of their mean
+FADE = np.exp(np.linspace(0, -4, HOP), dtype=np.float32)  # over the 10 ms before a cut
+
+
+class PaperSpectra(Extractor, frozen=True, kw_only=True):
+    """Log magnitude spectra of a recording's voiced speech."""
+
+    window: Annotated[float, msgspec.Meta(ge=0.01, le=2)] = 0.25  # seconds in a segment
+    voiced_only: bool = True  # false keeps unvoiced speech too
+
+    medium: ClassVar[str] = "audio"
+    rate: ClassVar[int] = RATE
+
+    def extract(self, file: BinaryIO, view: View) -> Iterator[Floats]:
+        length = 2 * round(self.window * RATE / 2)
+        usable = False
+        for samples in read_audio(file, view, RATE):
+            speech = select_speech(samples, self.voiced_only, wanted=length)
+            if len(speech):
+                usable = True
+                yield log_spectra(cut_segments(speech, length))
+        if not usable:
+            raise UnusableError(f"silent, or shorter than {SHORTEST} s")
+
+
+class PaperSpeech(Method, frozen=True, kw_only=True):
+    """GMIA on spectra decorrelated from the mean of all speakers, scored by distance."""
+
+    lam: float | str = "positive"
+
+    calibrated: ClassVar[bool] = False
+
+    def learn(self, background: Background) -> Model:
+        return {"common": unit_rows(background.mean)}
+
+    def problems(self, group: Group, model: Model) -> list[Floats]:
+        spectra, common = np.concatenate(group), model["common"].astype(np.float32, copy=False)
+        return [spectra - np.outer(spectra @ common, common)]
+
+    def score(self, probes: Floats, signatures: Floats, norms: Floats, model: Model) -> Floats:
+        scores = (2 * probes) @ signatures.T
+        scores -= 2  # -|p - s|^2 = 2 p.s - 2 for unit vectors
+        return scores
+
+    def picture(self, signature: Floats, model: Model) -> Floats:
+        """The signature as a spectrum from 0 Hz to half the rate."""
+        return signature
+
+
+def select_speech(samples: Floats, voiced_only: bool, wanted: int) -> Floats:
+    """The samples without silence and, if asked, without unvoiced sounds (section 6.2.1).
+
+    Unvoiced sounds stay where the voiced ones alone would be fewer than `wanted` samples.
+    The result has an arbitrary level, and is empty if there is next to no sound.
+    """
+    hops = samples[: len(samples) // HOP * HOP].reshape(-1, HOP)
+    if hops.size < SHORTEST * RATE or not (peak := np.abs(hops).max()):
+        return samples[:0]
+    hops = hops / peak  # fourth powers stay within float32 at any level
+    squares = hops * hops
+    moments, low_band = _interval_weights()
+    halves = squares @ moments
+    power, windowed = (halves[:-1, :2] + halves[1:, 2:]).T
+    fourth = np.einsum("ij,ij->i", squares, squares)
+    # The fourth cumulant, E x^4 - 3 (E x^2)^2, vanishes for Gaussian noise and for silence.
+    kurtosis = np.abs((fourth[:-1] + fourth[1:]) / (2 * HOP) - 3 * power * power)
+    keep = kurtosis > (10 ** (SILENCE / 10) * power.sum() / len(power)) ** 2
+    if voiced_only:
+        # The transform of the MSTAC is the power spectrum of the Hann-windowed interval, so the
+        # bins below the split and Parseval's theorem give both energies.
+        low = hops[:-1] @ low_band[0] + hops[1:] @ low_band[1]
+        voiced = keep & (np.einsum("ij,ij->i", low, low) > windowed / 2)
+        if np.count_nonzero(voiced) * HOP >= wanted:
+            keep = voiced
+    return join_intervals(hops, keep)
+
+
+def join_intervals(hops: Floats, keep: NDArray[np.bool_]) -> Floats:
+    """Cut each run of more than two unwanted intervals, fading its first and last one.
+
+    Interval i is made of hops i and i + 1.
+    """
+    padded = np.zeros(len(keep) + 4, dtype=bool)
+    padded[2:-2] = keep
+    covered = padded[1:-2] | padded[2:-1]
+    before, after = padded[:-3] & ~covered, padded[3:] & ~covered
+    kept = covered | before | after
+    joined = hops[kept]
+    joined[(before & ~after)[kept]] *= FADE
+    joined[(after & ~before)[kept]] *= FADE[::-1]
+    return joined.ravel()
+
+
+def cut_segments(speech: Floats, length: int) -> Floats:
+    """Consecutive segments. A remainder of over half a segment makes one more, and all overlap."""
+    if len(speech) < length:
+        return np.pad(speech, (0, length - len(speech)))[None]
+    count, remainder = divmod(len(speech), length)
+    if 2 * remainder <= length:
+        return speech[: count * length].reshape(count, length)
+    step = (len(speech) - length) // count
+    return np.ndarray((count + 1, length), speech.dtype, speech, 0, (step * 4, 4))
+
+
+def log_spectra(segments: Floats) -> Floats:
+    """Magnitude, maximum over neighbouring bins, offset and logarithm (section 6.2.2).
+
+    Each spectrum is centred, which removes the level and makes inner products correlations.
+    """
+    magnitudes = np.abs(rfft(segments * hann(segments.shape[1])))
+    spectra = magnitudes.copy()
+    np.maximum(spectra[:, 1:], magnitudes[:, :-1], out=spectra[:, 1:])
+    np.maximum(spectra[:, :-1], magnitudes[:, 1:], out=spectra[:, :-1])
+    spectra += OFFSET * spectra.sum() / spectra.size
+    np.log(spectra, out=spectra)
+    spectra -= spectra.sum(axis=1, keepdims=True) / spectra.shape[1]
+    return spectra
+
+
+@cache
+def hann(length: int) -> Floats:
+    return np.hanning(length).astype(np.float32)
+
+
+@cache
+def _interval_weights() -> tuple[Floats, Floats]:
+    """What an interval's two halves are multiplied by.
+
+    First (HOP, 4), for squares: the mean and the squared window of the first half, then of the
+    second. Then (2, HOP, n), for samples: an orthonormal Fourier basis below the split, windowed.
+    """
+    window = np.hanning(2 * HOP)
+    moments = np.stack([np.full(2 * HOP, 1 / (2 * HOP)), window**2], axis=1)
+    bins = np.arange(int(SPLIT * 2 * HOP / RATE) + 1)
+    phase = np.pi * np.outer(np.arange(2 * HOP), bins) / HOP
+    basis = unit_rows(np.hstack([np.cos(phase), np.sin(phase[:, 1:])]).T).T * window[:, None]
+    return (
+        np.hstack([moments[:HOP], moments[HOP:]]).astype(np.float32),
+        np.ascontiguousarray(basis, dtype=np.float32).reshape(2, HOP, -1),
+    )
