@@ -1,0 +1,55 @@
+"""GMIA signatures of voices, faces and vectors for whole corpora, on Dask and Zarr.
+
+Each name is imported on first use, so that `import gmia_dist` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from gmia_dist.errors import GmiaError as GmiaError
+    from gmia_dist.estimator import GMIA as GMIA
+    from gmia_dist.matrix import gmia as gmia
+    from gmia_dist.matrix import solve as solve
+    from gmia_dist.results.decisions import identify as identify
+    from gmia_dist.results.decisions import verify as verify
+    from gmia_dist.results.export import export as export
+    from gmia_dist.results.summary import Summary as Summary
+    from gmia_dist.results.summary import info as info
+    from gmia_dist.results.view import open as open
+    from gmia_dist.stages.commands import enroll as enroll
+    from gmia_dist.stages.commands import evaluate as evaluate
+    from gmia_dist.stages.commands import extract as extract
+    from gmia_dist.stages.commands import run as run
+    from gmia_dist.stages.commands import scan as scan
+    from gmia_dist.stages.commands import score as score
+    from gmia_dist.stages.demo import demo as demo
+    from gmia_dist.store.check import check as check
+
+_MODULES = {
+    "errors": ["GmiaError"],
+    "estimator": ["GMIA"],
+    "matrix": ["gmia", "solve"],
+    "results.decisions": ["identify", "verify"],
+    "results.export": ["export"],
+    "results.summary": ["Summary", "info"],
+    "results.view": ["open"],
+    "stages.commands": ["run", "scan", "extract", "enroll", "score", "evaluate"],
+    "stages.demo": ["demo"],
+    "store.check": ["check"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'gmia_dist' has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"gmia_dist.{_HOMES[name]}"), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, "__version__"])

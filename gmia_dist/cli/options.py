@@ -1,0 +1,82 @@
+"""Options that several commands share, and how a command prints its result."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import click
+
+from gmia_dist.presets import PRESETS, PROTOCOLS
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _assignments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    for text in texts:
+        if "=" not in text:
+            raise click.BadParameter(f"{text!r} is not KEY=VALUE")
+    return dict(text.split("=", 1) for text in texts)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+cluster_options = _together(
+    click.option("--scheduler", metavar="ADDRESS", help="Join this cluster.  [default: local]"),
+    click.option("--scheduler-file", metavar="FILE", help="Join the cluster this file names."),
+    click.option("--workers", type=click.IntRange(1), help="Local workers.  [default: one a core]"),
+    click.option("--memory-limit", metavar="SIZE", help="Memory of each local worker, e.g. 4GB."),
+)
+
+settings_options = _together(
+    click.option("--config", metavar="FILE", help="TOML settings over the preset."),
+    click.option(
+        "--set",
+        "settings",
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=_assignments,
+        help="Change a setting, e.g. lam=inf. The store remembers it.",
+    ),
+)
+
+label_options = _together(
+    click.option(
+        "--label-pattern", metavar="REGEX", help="Its first group, in a path, is the label."
+    ),
+    click.option("--exclude", metavar="GLOB", multiple=True, help="Pass over matching files."),
+)
+
+source_options = _together(
+    click.option(
+        "--preset",
+        type=click.Choice(list(PRESETS), case_sensitive=False),
+        help="[default: by the kind of file found]",
+    ),
+    label_options,
+    click.option("--trials", metavar="FILE", help="Score only the pairs in this trial list."),
+    click.option("--add", is_flag=True, help="Keep the store's other sources."),
+    click.option("--replace", is_flag=True, help="Forget the store's other sources."),
+)
+
+strict_option = click.option("--strict", is_flag=True, help="Fail if any recording is skipped.")
+
+protocol_option = click.option(
+    "--protocol",
+    type=click.Choice(PROTOCOLS, case_sensitive=False),
+    help="Cross-validation when no probes are named.  [default: folds]",
+)
+
+
+def emit(fields: Mapping[str, object], text: object, as_json: bool) -> None:
+    """Print a command's result on stdout: the fields as one JSON object, or else the text."""
+    import msgspec
+
+    click.echo(msgspec.json.encode(fields).decode() if as_json else str(text))

@@ -1,0 +1,111 @@
+"""A LocalCluster that starts quickly, stays on loopback and leaves nothing behind.
+
+Workers are processes, so that a crashing decoder cannot take the client with it. They are forked
+from one server process, which imports our libraries once for all of them.
+"""
+
+from __future__ import annotations
+
+import logging
+import multiprocessing
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from gmia_dist.errors import InputError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+_PRELOAD = ["distributed", "gmia_dist.stages.tasks", "gmia_dist.cluster.worker"]
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    # Bytes. Without these, glibc hands NumPy's temporaries back and faults them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
+_MIN_MEMORY_BYTES = 200_000_000  # what a worker needs before it holds any data
+
+
+def warm_up() -> None:
+    """Begin the workers' imports in the background, so that they overlap with the client's."""
+    if _METHOD != "forkserver":
+        return
+    from multiprocessing import forkserver
+
+    forkserver.set_forkserver_preload(_PRELOAD)
+    before = {name: os.environ.get(name) for name in _ENVIRONMENT}
+    os.environ.update(_ENVIRONMENT)
+    try:
+        forkserver.ensure_running()
+    finally:
+        for name, value in before.items():
+            del os.environ[name]
+            if value is not None:
+                os.environ[name] = value
+
+
+@contextmanager
+def local_client(workers: int | None, memory_limit: str | int | None) -> Iterator[Client]:
+    """A client of `workers` single-threaded processes, by default one for each core."""
+    warm_up()
+    import dask
+    from dask.system import CPU_COUNT
+    from distributed import Client, LocalCluster
+
+    if workers is not None and workers < 1:
+        raise InputError(f"a cluster needs at least one worker, not {workers}")
+    configuration = {
+        "distributed.worker.multiprocessing-method": _METHOD,
+        "distributed.nanny.pre-spawn-environ": {},  # would leak into this process
+        "distributed.worker.profile.enabled": False,
+    }
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(configuration))
+        stack.enter_context(_main_hidden())
+        cluster = LocalCluster(
+            n_workers=workers or CPU_COUNT,
+            threads_per_worker=1,
+            memory_limit=_memory_bytes(memory_limit),
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+            silence_logs=logging.CRITICAL,
+            preload=["gmia_dist.cluster.worker"],
+            env={**os.environ, **_ENVIRONMENT},  # the fork server's own may be out of date
+        )
+        stack.enter_context(cluster)
+        yield stack.enter_context(Client(cluster, set_as_default=False))
+
+
+def _memory_bytes(limit: str | int | None) -> int | str:
+    from dask.utils import parse_bytes
+
+    if limit is None:
+        return "auto"
+    try:
+        size = parse_bytes(limit)
+    except ValueError:
+        size = 0
+    if size < _MIN_MEMORY_BYTES:
+        raise InputError(f"memory limit {limit!r}: give a size of 200MB or more, such as 4GB")
+    return size
+
+
+@contextmanager
+def _main_hidden() -> Iterator[None]:
+    """Keep new workers from running the user's script again, as multiprocessing would."""
+    main = sys.modules["__main__"]
+    anonymous = ModuleType("__main__")
+    vars(anonymous).update(vars(main), __spec__=None, __file__=None)
+    sys.modules["__main__"] = anonymous
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main
