@@ -1,0 +1,269 @@
+"""Tables and lists, as tools and spreadsheets save them. Rows are indexed by line number."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, BinaryIO, TextIO
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gmia_dist.corpus.locations import open_binary
+from gmia_dist.errors import InputError
+
+MAX_LINE = 65_536  # bytes
+HEADER_LINES = 50  # within which the header lies, below any titles
+SEPARATORS = ("\t", ",", ";", "|", " ")  # a space stands for any run of white space
+EXAMPLES = 5  # that a message lists
+TARGETS = (
+    dict.fromkeys(["1", "1.0", "true", "target", "tgt", "yes"], 1)
+    | dict.fromkeys(["0", "0.0", "false", "nontarget", "non-target", "imp", "impostor", "no"], 0)
+    | {"": -1}
+)
+SAVE_AS = "Save it as CSV in UTF-8."
+
+
+def some(items: Sequence[object], most: int = EXAMPLES) -> str:
+    """The first few items, for a message."""
+    listed = ", ".join(map(str, items[:most]))
+    return listed if len(items) <= most else f"{listed} and {len(items) - most:,} more"
+
+
+def refuse(location: str, cells: pd.Series, problem: str, advice: str) -> None:
+    """Raise an error about these cells, if there are any. `problem` has {} for the first."""
+    if len(cells):
+        lines = cells.index.tolist()
+        others = f" The same goes for line{'s' * (len(lines) > 2)} {some(lines[1:])}."
+        raise InputError(
+            f"{location}, line {lines[0]}: {problem.format(cells.iloc[0])}\n"
+            f"{advice}{others if len(lines) > 1 else ''}"
+        )
+
+
+class _Checked(io.RawIOBase):
+    """Passes a file on, but stops at a NUL byte, which pandas would cut a cell at, or at a line
+    past the limit, which it would hold whole."""
+
+    def __init__(self, file: BinaryIO, location: str) -> None:
+        self.file, self.location = file, location
+        self.run = 0  # bytes since the last line break
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        chunk = self.file.read(min(len(buffer), MAX_LINE))
+        if b"\0" in chunk:
+            raise InputError(f"{self.location} is not UTF-8 text. {SAVE_AS}")
+        breaks = [at for at in (chunk.find(b"\n"), chunk.find(b"\r")) if at >= 0]
+        self.run += min(breaks, default=len(chunk))
+        if self.run > MAX_LINE:
+            raise InputError(
+                f"{self.location} has a line longer than the limit of {MAX_LINE:,} bytes"
+            )
+        if breaks:
+            self.run = len(chunk) - 1 - max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+
+@contextmanager
+def open_text(location: str) -> Iterator[TextIO]:
+    """Open a text file, whatever ends its lines."""
+    with open_binary(location) as file:
+        try:
+            checked = io.BufferedReader(_Checked(file, location), MAX_LINE)
+            yield io.TextIOWrapper(checked, encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            near = error.object[max(error.start - 20, 0) : error.end].splitlines()[-1]
+            raise InputError(f"{location} is not UTF-8 text, at {near!r}. {SAVE_AS}") from error
+
+
+def _first_lines(location: str) -> list[str]:
+    with open_text(location) as text:
+        return [line.rstrip("\n") for line in islice(text, HEADER_LINES)]
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        line = line.replace("\t", " ").strip()
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def column_name(heading: str) -> str:
+    """A heading in the form in which columns are known: `Left eye X` is `left_eye_x`."""
+    return re.sub(r"[\s_-]+", "_", heading.lstrip("#").strip().lower())
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table whose layout is known, and whose rows are yet to be read."""
+
+    location: str
+    separator: str
+    skipped: int  # lines above the first row
+    headings: list[str]
+    columns: dict[str, int]  # the place of each known column that it has
+    sample: list[list[str]]  # the cells of its first rows
+
+    def read(self, *, quoted: bool = True) -> pd.DataFrame:
+        """The known columns as text without surrounding space, less the blank rows."""
+        cells = self.parse(dict.fromkeys(self.columns, object), quoted=quoted)
+        columns = {name: [cell.strip() for cell in cells[name].tolist()] for name in self.columns}
+        rows = pd.DataFrame(columns, index=cells.index, dtype=object)
+        return rows[(rows.to_numpy() != "").any(axis=1)]
+
+    def parse(
+        self, dtypes: Mapping[str, Any], *, quoted: bool = True, **options: Any
+    ) -> pd.DataFrame:
+        """The known columns as the given types, with a row for every line, blank or not."""
+        # One spare column catches a cell too many. Of unwanted cells, one byte is kept.
+        width = len(self.headings)
+        names = [f"#{place}" for place in range(width + 1)]
+        for name, place in self.columns.items():
+            names[place] = name
+        spaced = self.separator == " "
+        with open_text(self.location) as text:
+            for _ in range(self.skipped):
+                text.readline()
+            try:
+                rows = pd.read_csv(
+                    text,
+                    sep=r"\s+" if spaced else self.separator,
+                    names=names,
+                    dtype={name: dtypes.get(name, "S1") for name in names},
+                    keep_default_na=False,
+                    skip_blank_lines=False,
+                    skipinitialspace=not spaced,
+                    quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+                    **options,
+                )
+            except pd.errors.ParserError as error:
+                raise self._malformed(str(error)) from error
+        if not isinstance(rows.index, pd.RangeIndex):  # pandas took the surplus for an index
+            raise self._too_wide(1)
+        if len(surplus := np.flatnonzero(rows[names[-1]].to_numpy().astype(bool))):
+            raise self._too_wide(surplus[0] + 1)
+        rows.index += self.skipped + 1
+        return rows[list(self.columns)]
+
+    def _too_wide(self, row: int) -> InputError:
+        return InputError(
+            f"{self.location}, line {self.skipped + row}: more than {len(self.headings)} cells\n"
+            f"Put double quotes around a value that holds {self.separator!r}."
+        )
+
+    def _malformed(self, message: str) -> InputError:
+        if match := re.search(r"fields in line (\d+)", message):
+            return self._too_wide(int(match[1]))
+        if match := re.search(r"string starting at row (\d+)", message):
+            line = self.skipped + int(match[1]) + 1
+            return InputError(f"{self.location}, line {line}: a double quote is never closed")
+        return InputError(f"{self.location} cannot be read as a table. {SAVE_AS}")
+
+    def decimal_mark(self, cells: Collection[str]) -> str:
+        """A comma, if these numbers have commas and no points, and commas do not part the cells."""
+        text = "".join(cells)
+        return "," if self.separator != "," and "," in text and "." not in text else "."
+
+    def numbers(self, cells: pd.Series) -> pd.Series:
+        """A column of this table as numbers."""
+        return numbers(self.location, cells, self.decimal_mark(cells.tolist()))
+
+
+def numbers(location: str, cells: pd.Series, decimal_mark: str = ".") -> pd.Series:
+    """A column of text as finite numbers, and NaN where it is empty."""
+    given = cells[cells != ""]
+    text = given if decimal_mark == "." else given.str.replace(decimal_mark, ".")
+    values = pd.to_numeric(text, errors="coerce").astype(np.float64)
+    refuse(
+        location,
+        given[~np.isfinite(values)],
+        f"the {cells.name} {{!r}} is not a finite number",
+        "Write it like 1234.5, with no unit and no thousands separator.",
+    )
+    return values.reindex(cells.index)
+
+
+def find_table(location: str, known: Mapping[str, Sequence[str]], required: Sequence[str]) -> Table:
+    """Find the header: the first line that, split in some way, has the required columns.
+
+    `known` gives the headings that each column goes by, the most fitting first.
+    """
+    lines = _first_lines(location)
+    for number, line in enumerate(lines, 1):
+        for separator in SEPARATORS:
+            headings = [column_name(cell) for cell in _split(line, separator)]
+            places = {
+                name: [headings.index(alias) for alias in aliases if alias in headings]
+                for name, aliases in known.items()
+            }
+            # A title may hold a column's name too, but has not the shape of the rows below it.
+            if all(places[name] for name in required) and _heads(lines[number - 1 :], separator):
+                columns = {name: found[0] for name, found in places.items() if found}
+                for place in columns.values():
+                    if headings.count(headings[place]) > 1:
+                        raise InputError(
+                            f"{location}, line {number}: two columns are named "
+                            f"{headings[place]!r}. Rename or remove one."
+                        )
+                sample = [_split(row, separator) for row in lines[number:]]
+                return Table(location, separator, number, headings, columns, sample)
+    if not any(map(str.strip, lines)):
+        raise InputError(f"{location} is empty")
+    raise InputError(
+        f"{location} has no header line that names the column{'s' * (len(required) > 1)} "
+        f"{' and '.join(map(repr, required))}.\nIts first line should be like: {','.join(list(known)[:3])}"
+    )
+
+
+def _heads(lines: Sequence[str], separator: str) -> bool:
+    header, *rows = (_split(line, separator) for line in lines if line.strip())
+    if separator == " ":
+        return not rows or len(rows[0]) in (len(header), len(header) - 1)
+    if len(header) > 1:
+        return True
+    # One column has no separator, and is read with the first that is tried: a tab.
+    return separator == SEPARATORS[0] and not any(len(row) > 1 for row in rows)
+
+
+def find_list(location: str, widths: Collection[int]) -> Table:
+    """Find the layout of a list that needs no header. Its columns are named "0", "1", ..."""
+    lines = _first_lines(location)
+    rows = [line for line in lines if line.strip("".join(SEPARATORS))]
+    for separator in SEPARATORS:
+        counts = Counter(sum(map(bool, _split(row, separator))) for row in rows)
+        width = max(widths, key=lambda width: (counts[width], width))
+        if 2 * sum(counts[each] for each in widths) > len(rows):
+            sample = [_split(line, separator) for line in lines]
+            skipped = next(n for n, row in enumerate(sample) if sum(map(bool, row)) in widths)
+            columns = {str(place): place for place in range(width)}
+            return Table(location, separator, skipped, list(columns), columns, sample[skipped:])
+    raise InputError(
+        f"{location} is not a list of {' or '.join(map(str, widths))} columns"
+        if rows
+        else f"{location} is empty"
+    )
+
+
+def read_targets(location: str, cells: pd.Series) -> NDArray[np.int8]:
+    """A column of target flags as 1, 0, or -1 where it is empty."""
+    words = cells.astype("category").cat
+    meanings = [
+        TARGETS.get(word.strip().lower().replace(",", "."), -2) for word in words.categories
+    ]
+    targets = np.array(meanings, dtype=np.int8)[words.codes.to_numpy()]
+    refuse(
+        location,
+        cells[targets == -2],
+        "{!r} does not say whether the trial is a target",
+        "Write 1 or 0, true or false, or target or nontarget.",
+    )
+    return targets
