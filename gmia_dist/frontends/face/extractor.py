@@ -1,0 +1,35 @@
+"""What both face presets keep of an image: its brightness on a square grid."""
+
+from collections.abc import Iterator
+from typing import BinaryIO, ClassVar
+
+from gmia_dist.errors import InputError
+from gmia_dist.frontends.base import Extractor, Floats
+from gmia_dist.media.image import read_face
+from gmia_dist.media.view import View
+
+GRID = 64  # pixels along each side
+
+
+class FaceExtractor(Extractor, frozen=True, kw_only=True):
+    """An image as one segment, its rows end to end.
+
+    `crop` is the box that holds the face, in pixels: left, top, right, bottom. Eye positions in
+    the manifest take its place.
+    """
+
+    crop: tuple[int, int, int, int] | None = None
+
+    medium: ClassVar[str] = "image"
+
+    def __post_init__(self) -> None:
+        if self.crop is not None:
+            left, top, right, bottom = self.crop
+            if not (0 <= left < right and 0 <= top < bottom):
+                raise InputError(
+                    f"crop is left, top, right, bottom in pixels, with 0 <= left < right and "
+                    f"0 <= top < bottom; got {list(self.crop)}"
+                )
+
+    def extract(self, file: BinaryIO, view: View) -> Iterator[Floats]:
+        yield read_face(file, GRID, self.crop, view.eyes).reshape(1, -1)
