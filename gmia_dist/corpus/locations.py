@@ -212,7 +212,7 @@ def versions(locations: Sequence[str]) -> list[Version | None]:
         if scheme.startswith("http") or len(urls) <= CONCURRENT_REQUESTS:
             found.update(zip(urls, _concurrently(_remote_version, urls), strict=True))
         else:
-            folder = os.path.commonprefix(urls).rpartition("/")[0]
+            folder = os.path.commonprefix(urls).rpartition("/")[0]  # noqa: RUF071 (cut at a slash)
             with reading(folder):
                 listed = _find(folder)
             found.update((url, listed.get(url[len(folder) + 1 :])) for url in urls)

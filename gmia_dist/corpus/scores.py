@@ -1,6 +1,7 @@
 """Any tool's table of scores."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from gmia_dist.corpus.tables import Table, find_table, read_targets, refuse
 from gmia_dist.errors import InputError
 
 COLUMNS = {name: [name] for name in ("score", "target", "probe", "label")}
+ESCAPED_FORMULAS = ("'=", "'+", "'-", "'@")  # as our export keeps an id from being a formula
 
 
 @dataclass(frozen=True)
@@ -27,44 +29,68 @@ class ScoreFile:
 def read_scores(path: str | os.PathLike[str]) -> ScoreFile:
     """Read a table with the columns `score` and `target`, and perhaps `probe` and `label`."""
     table = find_table(locate(path), COLUMNS, required=["score", "target"])
-    rows = _rows(table)
-    if (unscored := rows["score"].isna()).any():
-        others = rows[unscored].drop(columns="score")
-        filled = others.apply(lambda cells: cells.str.strip() != "").any(axis=1)
-        refuse(
-            table.location, filled[filled], "the score is empty", "Fill it in, or remove the row."
-        )
-        rows = rows[~unscored]
-    if rows.empty:
-        raise InputError(f"{table.location} has a header but no scores")
-    return ScoreFile(
-        rows["score"].to_numpy(np.float64),
-        read_targets(table.location, rows["target"]),
-        _codes(rows["probe"]) if "probe" in rows else None,
-        _codes(rows["label"]) if "label" in rows else None,
-    )
-
-
-def _rows(table: Table) -> pd.DataFrame:
-    dtypes: dict[str, object] = dict.fromkeys(table.columns, "category")
+    # Ids are not categories, since pandas reads the categories 007 and 7 as one number.
+    dtypes = dict.fromkeys(table.columns, object) | {"target": "category"}
     place = table.columns["score"]
     decimal = table.decimal_mark([row[place] for row in table.sample if len(row) > place])
     try:
-        rows = table.parse(dtypes | {"score": np.float64}, decimal=decimal, na_values={"score": ""})
-        if not np.isinf(rows["score"]).any():
-            return rows
+        typed = dtypes | {"score": np.float64}
+        return _collect(table, table.chunks(typed, decimal=decimal, na_values={"score": ""}))
     except InputError:
         raise
     except ValueError:
-        pass  # pandas does not say on which line, so the scores are read again as text
-    rows = table.parse(dtypes | {"score": object})
-    return rows.assign(score=table.numbers(rows["score"].str.strip()))
+        # pandas does not say on which line a score is no number, so they are read again as text.
+        texts = table.chunks(dtypes)
+        chunks = (rows.assign(score=table.numbers(rows["score"].str.strip())) for rows in texts)
+        return _collect(table, chunks)
 
 
-def _codes(cells: pd.Series) -> NDArray[np.int32]:
-    codes = cells.cat.codes.to_numpy()
-    used = np.zeros(len(cells.cat.categories), dtype=bool)
-    used[codes] = True
-    merged = np.zeros(len(used), dtype=np.int32)
-    merged[used] = pd.factorize(cells.cat.categories[used].str.strip(), sort=True)[0]
-    return merged[codes]
+class _Ids:
+    """A column of ids, held as codes, a chunk at a time."""
+
+    def __init__(self) -> None:
+        self.seen: dict[str, int] = {}
+        self.chunks: list[NDArray[np.int32]] = []
+
+    def add(self, cells: pd.Series) -> None:
+        codes, texts = pd.factorize(cells.to_numpy())
+        seen = self.seen
+        known = [seen.setdefault(text, len(seen)) for text in texts.tolist()]
+        self.chunks.append(np.array(known, dtype=np.int32)[codes])
+
+    def codes(self) -> NDArray[np.int32]:
+        """Numbered in sorted order, so that the order of the trials changes nothing."""
+        ids = [text.strip() for text in self.seen]
+        ids = [text[1:] if text.startswith(ESCAPED_FORMULAS) else text for text in ids]
+        ranks = {text: rank for rank, text in enumerate(sorted(dict.fromkeys(ids)))}
+        return np.array([ranks[text] for text in ids], dtype=np.int32)[np.concatenate(self.chunks)]
+
+
+def _collect(table: Table, chunks: Iterable[pd.DataFrame]) -> ScoreFile:
+    scores, targets = [], []
+    ids = {name: _Ids() for name in ("probe", "label") if name in table.columns}
+    for chunk in chunks:
+        rows = _scored(table.location, chunk)
+        scores.append(rows["score"].to_numpy(np.float64))
+        targets.append(read_targets(table.location, rows["target"]))
+        for name, column in ids.items():
+            column.add(rows[name])
+    if not any(map(len, scores)):
+        raise InputError(f"{table.location} has a header but no scores")
+    codes = {name: column.codes() for name, column in ids.items()}
+    return ScoreFile(
+        np.concatenate(scores), np.concatenate(targets), codes.get("probe"), codes.get("label")
+    )
+
+
+def _scored(location: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows that are not blank, each of which must have a finite score."""
+    finite = np.isfinite(rows["score"].to_numpy())
+    if finite.all():
+        return rows
+    others = rows[~finite]
+    cells = others.drop(columns="score").to_numpy(object).tolist()
+    filled = np.array([any(str(cell).strip() for cell in row) for row in cells])
+    wrong = others["score"][filled | others["score"].notna()]
+    refuse(location, wrong, "the score is empty or not finite", "Put it right, or remove the row.")
+    return rows[finite]

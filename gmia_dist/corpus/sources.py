@@ -8,7 +8,7 @@ from gmia_dist.corpus import kinds, labels, locations
 from gmia_dist.corpus.folders import read_folder
 from gmia_dist.corpus.kaldi import read_kaldi
 from gmia_dist.corpus.manifests import read_manifest
-from gmia_dist.corpus.recordings import Corpus, Request, complete, exclusion
+from gmia_dist.corpus.recordings import DEFAULTS, Corpus, Request, complete, exclusion
 from gmia_dist.corpus.trials import apply_trials
 from gmia_dist.errors import InputError
 
@@ -60,7 +60,8 @@ def read_corpus(
     corpus = replace(corpus, recordings=complete(rows))
     if trials is not None:
         corpus = apply_trials(corpus, locations.locate(trials))
-    return replace(corpus, recordings=corpus.recordings.reset_index(drop=True))
+    dtypes = {name: type(value) for name, value in DEFAULTS.items()}
+    return replace(corpus, recordings=corpus.recordings.astype(dtypes).reset_index(drop=True))
 
 
 def _read(location: str, request: Request) -> Corpus:

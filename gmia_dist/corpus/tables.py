@@ -3,11 +3,10 @@
 import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product, takewhile
 from typing import Any, BinaryIO, TextIO
 
 import numpy as np
@@ -20,12 +19,15 @@ from gmia_dist.errors import InputError
 MAX_LINE = 65_536  # bytes
 HEADER_LINES = 50  # within which the header lies, below any titles
 SEPARATORS = ("\t", ",", ";", "|", " ")  # a space stands for any run of white space
+MAX_COLUMNS = 4096
+CHUNK_CELLS = 1 << 19  # parsed at a time
 EXAMPLES = 5  # that a message lists
 TARGETS = (
     dict.fromkeys(["1", "1.0", "true", "target", "tgt", "yes"], 1)
     | dict.fromkeys(["0", "0.0", "false", "nontarget", "non-target", "imp", "impostor", "no"], 0)
     | {"": -1}
 )
+LIST_PREAMBLE = re.compile(r"\s*|sep=.|#.*")
 SAVE_AS = "Save it as CSV in UTF-8."
 
 
@@ -87,7 +89,10 @@ def open_text(location: str) -> Iterator[TextIO]:
 
 def _first_lines(location: str) -> list[str]:
     with open_text(location) as text:
-        return [line.rstrip("\n") for line in islice(text, HEADER_LINES)]
+        lines = [line.rstrip("\n") for line in islice(text, HEADER_LINES)]
+    if not any(map(str.strip, lines)):
+        raise InputError(f"{location} is empty")
+    return lines
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -115,44 +120,62 @@ class Table:
 
     def read(self, *, quoted: bool = True) -> pd.DataFrame:
         """The known columns as text without surrounding space, less the blank rows."""
-        cells = self.parse(dict.fromkeys(self.columns, object), quoted=quoted)
+        wanted = self._names()[:-1] if quoted else self.columns
+        cells = pd.concat(self.chunks(dict.fromkeys(wanted, object), quoted=quoted))
         columns = {name: [cell.strip() for cell in cells[name].tolist()] for name in self.columns}
-        rows = pd.DataFrame(columns, index=cells.index, dtype=object)
+        rows = pd.DataFrame(columns, index=self._lines(cells), dtype=object)
         return rows[(rows.to_numpy() != "").any(axis=1)]
 
-    def parse(
+    def chunks(
         self, dtypes: Mapping[str, Any], *, quoted: bool = True, **options: Any
-    ) -> pd.DataFrame:
-        """The known columns as the given types, with a row for every line, blank or not."""
-        # One spare column catches a cell too many. Of unwanted cells, one byte is kept.
-        width = len(self.headings)
-        names = [f"#{place}" for place in range(width + 1)]
-        for name, place in self.columns.items():
-            names[place] = name
-        spaced = self.separator == " "
+    ) -> Iterator[pd.DataFrame]:
+        """Some columns as the given types, with a row for every line, blank or not."""
+        names, spaced = self._names(), self.separator == " "
         with open_text(self.location) as text:
             for _ in range(self.skipped):
                 text.readline()
             try:
-                rows = pd.read_csv(
+                for rows in pd.read_csv(
                     text,
                     sep=r"\s+" if spaced else self.separator,
                     names=names,
-                    dtype={name: dtypes.get(name, "S1") for name in names},
+                    dtype={name: dtypes.get(name, "S1") for name in names},  # S1: barely kept
                     keep_default_na=False,
                     skip_blank_lines=False,
                     skipinitialspace=not spaced,
                     quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+                    chunksize=CHUNK_CELLS // len(names),
+                    low_memory=False,
                     **options,
-                )
+                ):
+                    if not isinstance(rows.index, pd.RangeIndex):  # made from surplus cells
+                        raise self._too_wide(1)
+                    if len(surplus := rows.index[rows[names[-1]].to_numpy().astype(bool)]):
+                        raise self._too_wide(surplus[0] + 1)
+                    rows.index += self.skipped + 1
+                    yield rows[list(dtypes)]
             except pd.errors.ParserError as error:
                 raise self._malformed(str(error)) from error
-        if not isinstance(rows.index, pd.RangeIndex):  # pandas took the surplus for an index
-            raise self._too_wide(1)
-        if len(surplus := np.flatnonzero(rows[names[-1]].to_numpy().astype(bool))):
-            raise self._too_wide(surplus[0] + 1)
-        rows.index += self.skipped + 1
-        return rows[list(self.columns)]
+
+    def _names(self) -> list[str]:
+        """A name for each column, and for a spare one that catches a cell too many."""
+        known = {place: name for name, place in self.columns.items()}
+        return [known.get(place, f"#{place}") for place in range(len(self.headings) + 1)]
+
+    def _lines(self, cells: pd.DataFrame) -> pd.Index:
+        """The line on which each row starts, given that a quoted cell may hold several."""
+        breaks = pd.Series(0, index=cells.index)
+        for _, column in cells.items():
+            if "\n" in "".join(column.tolist()):
+                breaks += column.str.count("\n")
+                parted = column.str.count(re.escape(self.separator)) >= len(self.headings) - 1
+                refuse(
+                    self.location,
+                    column[parted & column.str.contains("\n")],
+                    "a double quote opens a cell that swallows the rows below it",
+                    "Close the quote, or remove it.",
+                )
+        return cells.index + (breaks.cumsum() - breaks).to_numpy()
 
     def _too_wide(self, row: int) -> InputError:
         return InputError(
@@ -193,35 +216,37 @@ def numbers(location: str, cells: pd.Series, decimal_mark: str = ".") -> pd.Seri
 
 
 def find_table(location: str, known: Mapping[str, Sequence[str]], required: Sequence[str]) -> Table:
-    """Find the header: the first line that, split in some way, has the required columns.
-
-    `known` gives the headings that each column goes by, the most fitting first.
-    """
-    lines = _first_lines(location)
-    for number, line in enumerate(lines, 1):
-        for separator in SEPARATORS:
-            headings = [column_name(cell) for cell in _split(line, separator)]
-            places = {
-                name: [headings.index(alias) for alias in aliases if alias in headings]
-                for name, aliases in known.items()
-            }
-            # A title may hold a column's name too, but has not the shape of the rows below it.
-            if all(places[name] for name in required) and _heads(lines[number - 1 :], separator):
-                columns = {name: found[0] for name, found in places.items() if found}
-                for place in columns.values():
-                    if headings.count(headings[place]) > 1:
-                        raise InputError(
-                            f"{location}, line {number}: two columns are named "
-                            f"{headings[place]!r}. Rename or remove one."
-                        )
-                sample = [_split(row, separator) for row in lines[number:]]
-                return Table(location, separator, number, headings, columns, sample)
-    if not any(map(str.strip, lines)):
-        raise InputError(f"{location} is empty")
+    """The layout of a table. `known` gives the headings that each column goes by, best first."""
+    if table := find_header(location, known, required):
+        return table
     raise InputError(
-        f"{location} has no header line that names the column{'s' * (len(required) > 1)} "
-        f"{' and '.join(map(repr, required))}.\nIts first line should be like: {','.join(list(known)[:3])}"
+        f"{location} has no header line that names {' and '.join(map(repr, required))}.\n"
+        f"Its first line should be like: {','.join(list(known)[:3])}"
     )
+
+
+def find_header(
+    location: str, known: Mapping[str, Sequence[str]], required: Sequence[str]
+) -> Table | None:
+    """Look for the first line that, split in some way, has the required columns."""
+    lines = _first_lines(location)
+    for (number, line), separator in product(enumerate(lines, 1), SEPARATORS):
+        headings = [column_name(cell) for cell in _split(line, separator)]
+        columns: dict[str, int] = {}
+        for name, aliases in known.items():
+            places = (headings.index(alias) for alias in aliases if alias in headings)
+            if free := [place for place in places if place not in columns.values()]:
+                columns[name] = free[0]
+        # A title may hold a column's name too, but has not the shape of the rows below it.
+        if columns.keys() >= set(required) and _heads(lines[number - 1 :], separator):
+            where = f"{location}, line {number}"
+            if twice := [headings[p] for p in columns.values() if headings.count(headings[p]) > 1]:
+                raise InputError(f"{where}: two columns are named {twice[0]!r}. Rename one.")
+            if len(headings) > MAX_COLUMNS:
+                raise InputError(f"{where}: more columns than the limit of {MAX_COLUMNS:,}")
+            sample = [_split(row, separator) for row in lines[number:]]
+            return Table(location, separator, number, headings, columns, sample)
+    return None
 
 
 def _heads(lines: Sequence[str], separator: str) -> bool:
@@ -234,36 +259,34 @@ def _heads(lines: Sequence[str], separator: str) -> bool:
     return separator == SEPARATORS[0] and not any(len(row) > 1 for row in rows)
 
 
-def find_list(location: str, widths: Collection[int]) -> Table:
-    """Find the layout of a list that needs no header. Its columns are named "0", "1", ..."""
+def find_list(location: str) -> Table:
+    """The layout of a list with no header, of two ids and perhaps a target flag.
+
+    Its columns are named "0", "1" and "2".
+    """
     lines = _first_lines(location)
-    rows = [line for line in lines if line.strip("".join(SEPARATORS))]
-    for separator in SEPARATORS:
-        counts = Counter(sum(map(bool, _split(row, separator))) for row in rows)
-        width = max(widths, key=lambda width: (counts[width], width))
-        if 2 * sum(counts[each] for each in widths) > len(rows):
-            sample = [_split(line, separator) for line in lines]
-            skipped = next(n for n, row in enumerate(sample) if sum(map(bool, row)) in widths)
-            columns = {str(place): place for place in range(width)}
-            return Table(location, separator, skipped, list(columns), columns, sample[skipped:])
-    raise InputError(
-        f"{location} is not a list of {' or '.join(map(str, widths))} columns"
-        if rows
-        else f"{location} is empty"
-    )
+    skipped = len(list(takewhile(LIST_PREAMBLE.fullmatch, lines)))
+
+    def fit(sample: list[list[str]]) -> tuple[int, int]:
+        rows = [[cell.lower() for cell in row if cell] for row in sample]
+        flagged = sum(len(row) == 3 and (row[0] in TARGETS or row[2] in TARGETS) for row in rows)
+        return flagged, sum(len(row) in (2, 3) for row in rows)
+
+    samples = {sep: [_split(line, sep) for line in lines[skipped:]] for sep in SEPARATORS}
+    separator = max(SEPARATORS, key=lambda separator: fit(samples[separator]))
+    columns = {str(place): place for place in range(3)}
+    return Table(location, separator, skipped, list(columns), columns, samples[separator])
 
 
 def read_targets(location: str, cells: pd.Series) -> NDArray[np.int8]:
     """A column of target flags as 1, 0, or -1 where it is empty."""
-    words = cells.astype("category").cat
-    meanings = [
-        TARGETS.get(word.strip().lower().replace(",", "."), -2) for word in words.categories
-    ]
-    targets = np.array(meanings, dtype=np.int8)[words.codes.to_numpy()]
+    codes, words = pd.factorize(cells)
+    meanings = [TARGETS.get(str(word).strip().lower().replace(",", "."), -2) for word in words]
+    targets = np.array(meanings, dtype=np.int8)[codes]
     refuse(
         location,
         cells[targets == -2],
-        "{!r} does not say whether the trial is a target",
+        "'{}' does not say whether the trial is a target",
         "Write 1 or 0, true or false, or target or nontarget.",
     )
     return targets

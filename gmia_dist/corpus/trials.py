@@ -5,8 +5,6 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
-from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -14,33 +12,34 @@ import pandas as pd
 from gmia_dist.corpus import locations
 from gmia_dist.corpus.kinds import BY_EXTENSION
 from gmia_dist.corpus.recordings import Corpus
-from gmia_dist.corpus.tables import TARGETS, column_name, find_list, read_targets, refuse, some
+from gmia_dist.corpus.tables import TARGETS, find_header, find_list, read_targets, refuse, some
 from gmia_dist.errors import InputError
 
 log = logging.getLogger("gmia_dist")
 
-HEADINGS = {
-    "group": "enrol enroll enrolment enrollment enrol_id enroll_id model modelid model_id "
-    "reference gallery speaker label file1 path1 utt1",
-    "probe": "probe probe_id test test_id segment segmentid file2 path2 utt2",
-    "target": "target targettype target_type is_target same key label",
+COLUMNS = {
+    name: headings.split()
+    for name, headings in {
+        "group": "enrol enroll enrolment enrollment enrol_id enroll_id model modelid model_id "
+        "reference gallery file1 path1 utt1 speaker label",
+        "probe": "probe probe_id test test_id segmentid file2 path2 utt2",
+        "target": "target targettype target_type is_target same label",
+    }.items()
 }
 UNKNOWN_IDS = 100  # that one message names
 
 
 def read_trials(location: str) -> pd.DataFrame:
     """The `group`, `probe` and `target` of each line."""
-    cells = find_list(location, widths=(2, 3)).read()
-    if header := _header([column_name(cell) for cell in cells.iloc[0]]):
-        cells = cells.iloc[1:].set_axis(header, axis=1)
-    elif cells.shape[1] == 2:
-        cells.columns = ["group", "probe"]
+    if table := find_header(location, COLUMNS, required=["group", "probe"]):
+        cells = table.read()
     else:
+        cells = find_list(location).read()
         flags = [cells[c].head(1000).str.lower().isin(TARGETS.keys() - {""}).sum() for c in "02"]
-        voxceleb = flags[0] > flags[1]
+        voxceleb = flags[0] > flags[1] and (cells["2"] != "").any()
         cells.columns = ["target", "group", "probe"] if voxceleb else ["group", "probe", "target"]
     if cells.empty:
-        raise InputError(f"{location} has a header but no trials")
+        raise InputError(f"{location} holds no trials")
     refuse(
         location,
         cells["group"][(cells["group"] == "") | (cells["probe"] == "")],
@@ -49,13 +48,6 @@ def read_trials(location: str) -> pd.DataFrame:
     )
     targets = read_targets(location, cells["target"]) if "target" in cells else np.int8(-1)
     return cells.assign(target=targets)[["group", "probe", "target"]]
-
-
-def _header(headings: list[str]) -> tuple[str, ...] | None:
-    for order in permutations(list(HEADINGS)[: len(headings)]):
-        if all(h in HEADINGS[name].split() for h, name in zip(headings, order, strict=True)):
-            return order
-    return None
 
 
 class _Finder:
@@ -67,30 +59,36 @@ class _Finder:
         self.urls: list[str] = recordings["url"].tolist()
         # A recording that a manifest lists in two roles is still one recording.
         self.by_name = {name: row for row, name in reversed(list(enumerate(self.names)))}
+        self.deepest = max(url.count("/") for url in self.urls) + 1
+        self.by_ending: dict[int, dict[str, list[int]]] = {}
 
-    @cached_property
-    def by_ending(self) -> dict[str, list[int]]:
-        """Rows by each tail of their path, less its extension."""
-        found = defaultdict(list)
-        for row in self.by_name.values():
-            parts = posixpath.splitext(self.urls[row])[0].split("/")
-            for depth in range(len(parts)):
-                found["/".join(parts[depth:])].append(row)
-        return found
+    def ending_in(self, ending: str) -> list[int]:
+        """The rows whose path, less its extension, ends in these folders and this name."""
+        depth = min(ending.count("/") + 1, self.deepest)
+        if depth not in self.by_ending:
+            stems = (posixpath.splitext(url)[0] for url in self.urls)
+            endings = ["/".join(stem.split("/")[-depth:]) for stem in stems]
+            self.by_ending[depth] = _rows_by(endings, self.by_name.values())
+        return self.by_ending[depth].get(ending, [])
 
     def find(self, listed: str) -> list[int]:
         """The one row that fits, or none, or several if the id is ambiguous."""
-        if listed in self.by_name:
-            return [self.by_name[listed]]
-        url = locations.resolve(self.folder, [listed])[0]
         path = listed.replace("\\", "/").removeprefix("./")
-        # VoxCeleb 2 lists .wav, and comes as .m4a. Its lists also leave out the folders above.
+        for name in listed, path:
+            if name in self.by_name:
+                return [self.by_name[name]]
+        # Lists leave out the folders above, and VoxCeleb 2 lists as .wav what comes as .m4a.
         stem, extension = posixpath.splitext(path)
-        endings = [posixpath.splitext(url)[0], path]
-        if extension[1:].lower() in BY_EXTENSION:
-            endings.append(stem)
-        rows = next(filter(None, map(self.by_ending.get, endings)), [])
-        return [row for row in rows if self.urls[row].endswith(extension)] or rows
+        rows = self.ending_in(stem if BY_EXTENSION.get(extension[1:].lower()) else path)
+        if len(rows) == 1:
+            return rows
+        url = locations.resolve(self.folder, [listed])[0]
+        beside = self.ending_in(posixpath.splitext(url)[0])
+        return (
+            [row for row in beside if self.urls[row] == url]
+            or [row for row in rows if self.urls[row].endswith(extension)]
+            or rows
+        )
 
 
 def _rows_by(keys: Sequence[str], rows: Iterable[int]) -> dict[str, list[int]]:
@@ -156,11 +154,11 @@ def _check_ids(
     location: str, trials: pd.DataFrame, unknown: list[str], ambiguous: list[str], example: str
 ) -> None:
     problems = []
-    for ids, problem in (unknown, "not in the corpus"), (ambiguous, "fit several recordings"):
+    for ids, problem in (unknown, "are not in the corpus"), (ambiguous, "fit several recordings"):
         if ids := list(dict.fromkeys(ids)):
             line = trials.index[trials[["group", "probe"]].isin(ids).any(axis=1)][0]
             problems.append(
-                f"{location}: ids that {'are ' * (problem[0] == 'n')}{problem} "
+                f"{location}: ids that {problem} "
                 f"({len(ids):,}, from line {line}): {some(ids, UNKNOWN_IDS)}"
             )
     if problems:

@@ -8,6 +8,7 @@ from gmia_dist.media.sound import Samples
 FRAME = 0.05  # seconds over which loudness is measured: longer than a delay between microphones
 SAME_WAVEFORM = 0.9  # correlation, of either sign, above which two channels are one sound
 SAME_LOUDNESS = 0.7  # the same for their loudness over time, which survives delay and echo
+CHANCE_FRAMES = 5  # over the count of frames, is added to that, since a few agree by chance
 DEAD_POWER = 1e-4  # of the loudest channel's, below which a channel is unused
 HISS_POWER = 0.1  # the same, for a channel whose loudness is steady
 STEADY = 0.25  # standard deviation of loudness over its mean; speech has about 1
@@ -41,7 +42,8 @@ class Mixer:
         """Refuse the recording if, over all its blocks, its channels were not alike."""
         live, loudest = self._live()
         alike = np.abs(_correlations(self.waveform, loudest)) > SAME_WAVEFORM
-        alike |= _correlations(self._loudness_moments()[1], loudest) > SAME_LOUDNESS
+        needed = SAME_LOUDNESS + CHANCE_FRAMES / max(self.loudness[0, 0], 1)
+        alike |= _correlations(self._loudness_moments()[1], loudest) > needed
         alike[loudest] = True
         if (live & ~alike).any():
             raise UnusableError(

@@ -3,9 +3,9 @@
 import io
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, BinaryIO
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
 import numpy as np
 import soundfile
@@ -33,6 +33,7 @@ PLACEHOLDER_SIZES = (range(0x7EFF_0000, 0x8001_0000), range(0xFFFF_0000, 2**32 +
 SPHERE_COUNT = re.compile(rb"\nsample_count -i (\d+)")
 MP3_LENGTH_TAG = re.compile(rb"Xing|Info")
 MP3_TAG_BYTES = 48  # from the start of the first frame, within which such a tag lies
+MP3_TAIL_BYTES = 2048  # that may lie unread after the last sample: a frame and a tag
 
 
 class _Sequential(soundfile.SoundFile):
@@ -53,20 +54,17 @@ class _Relay:
         self.error: Exception | None = None
         self.tell = file.tell
 
-    def _call(self, method: Callable[..., Any], *arguments: int) -> Any:
+    def read(self, size: int) -> bytes:
         try:
-            return method(*arguments)
+            return b"" if self.error else self.file.read(size)
         except Exception as error:
-            self.error = self.error or error
+            self.error = error
             return b""
 
-    def read(self, size: int) -> bytes:
-        return b"" if self.error else self._call(self.file.read, size)
-
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> None:
-        # A damaged header asks for places before the start, which is no fault of the storage.
-        if offset >= {os.SEEK_SET: 0, os.SEEK_CUR: -self.tell()}.get(whence, offset):
-            self._call(self.file.seek, offset, whence)
+        # A damaged header asks for impossible places, which is no fault of the storage.
+        with suppress(OSError, ValueError, OverflowError):
+            self.file.seek(offset, whence)
 
 
 @contextmanager
@@ -82,14 +80,23 @@ def open_sound(file: BinaryIO, head: bytes, view: View) -> Iterator[Sound]:
                 sound.format != "MP3" or bool(MP3_LENGTH_TAG.search(head, 0, MP3_TAG_BYTES))
             )
             yield Sound(sound.samplerate, _blocks(sound, view, exact))
+            if sound.format == "MP3" and not exact and sound.tell() >= sound.frames:
+                _check_read_whole(file)
     except soundfile.LibsndfileError as error:
-        cause = error.error_string.removeprefix("Error : ").rstrip(".")
-        raise UnusableError(f"unreadable as audio ({cause}). {CONVERT}") from error
+        raise UnusableError(f"unreadable as audio ({_cause(error)}). {CONVERT}") from error
+
+
+def _cause(error: soundfile.LibsndfileError) -> str:
+    return error.error_string.removeprefix("Error : ").rstrip(".")
+
+
+def _is_local(file: BinaryIO) -> bool:
+    return isinstance(getattr(file, "raw", file), io.FileIO)
 
 
 @contextmanager
 def _handle(file: BinaryIO) -> Iterator[int | _Relay]:
-    if isinstance(getattr(file, "raw", file), io.FileIO):
+    if _is_local(file):
         # libsndfile closes a descriptor that it fails to open, so it gets a copy. The copy shares
         # its position with the original, which Python's buffer expects to find unmoved.
         descriptor = file.fileno()
@@ -128,6 +135,30 @@ def _check_header(sound: soundfile.SoundFile, head: bytes) -> None:
                 )
 
 
+def _check_read_whole(file: BinaryIO) -> None:
+    """libsndfile stops at its guess of an MP3's length, however much is left."""
+    if _is_local(file):
+        position, size = os.lseek(file.fileno(), 0, os.SEEK_CUR), os.fstat(file.fileno()).st_size
+    else:
+        position, size = file.tell(), file.seek(0, os.SEEK_END)
+    if size - position > MP3_TAIL_BYTES + size // 100:
+        raise UnusableError(
+            f"only {position / size:.0%} of it can be read: it is an MP3 of variable bit rate "
+            f"with no length tag. {CONVERT}"
+        )
+
+
+def _read(sound: soundfile.SoundFile, frames: int) -> Samples:
+    # NumPy converts 16-bit samples three times as fast as libsndfile. Other depths would lose bits.
+    dtype = "int16" if sound.subtype == "PCM_16" else "float32"
+    block = np.empty((frames, sound.channels), dtype)
+    try:
+        block = block[: sound.buffer_read_into(block, dtype)]
+    except soundfile.LibsndfileError as error:
+        raise UnusableError(f"truncated or damaged ({_cause(error)})") from error
+    return block if dtype == "float32" else np.multiply(block, 2.0**-15, dtype=np.float32)
+
+
 def _blocks(sound: soundfile.SoundFile, view: View, exact: bool) -> Iterator[Samples]:
     rate, channels = sound.samplerate, sound.channels
     first, stop = frame_span(view, rate)
@@ -137,13 +168,13 @@ def _blocks(sound: soundfile.SoundFile, view: View, exact: bool) -> Iterator[Sam
     # GSM and some ADPCM can only be decoded from the start.
     position = sound.seek(first) if first and exact and soundfile.SoundFile.seekable(sound) else 0
     while position < stop:
-        block = np.empty((min(stop - position, BLOCK_SAMPLES // channels), channels), np.float32)
-        count = sound.buffer_read_into(block, "float32")
+        block = _read(sound, min(stop - position, BLOCK_SAMPLES // channels))
+        count = len(block)
         if not count:
             if exact:
                 raise truncated(position, sound.frames, rate)
             return
         if position + count > first:
-            yield block[max(first - position, 0) : count]
+            yield block[max(first - position, 0) :]
         position += count
         check_size(rate, channels, position)

@@ -1,5 +1,6 @@
 """A `.npy` file as blocks of rows."""
 
+import io
 import os
 from collections.abc import Iterator
 from tokenize import TokenError
@@ -14,6 +15,7 @@ from gmia_dist.media.view import View
 
 BLOCK_VALUES = 1 << 22  # read at a time
 MAX_DIMENSIONS = 1 << 22
+HEADER_BYTES = 4096  # that of a plain matrix has 128
 
 
 def read_vectors(file: BinaryIO, view: View) -> Iterator[NDArray[np.float32]]:
@@ -56,12 +58,14 @@ def read_vectors(file: BinaryIO, view: View) -> Iterator[NDArray[np.float32]]:
 
 def _header(file: BinaryIO) -> tuple[int, int, bool, np.dtype[Any]]:
     file.seek(0)
+    head = io.BytesIO(file.read(HEADER_BYTES))
     try:
-        first_version = npy.read_magic(file) == (1, 0)
+        first_version = npy.read_magic(head) == (1, 0)
         read = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
-        shape, by_column, dtype = read(file)
+        shape, by_column, dtype = read(head)
     except (ValueError, TypeError, SyntaxError, TokenError) as error:
         raise UnusableError("unreadable as a .npy file. Write it with numpy.save") from error
+    file.seek(head.tell())
     if dtype.kind not in "fiub":
         raise UnusableError(f"it holds {dtype} values, not real numbers")
     if len(shape) not in (1, 2):
