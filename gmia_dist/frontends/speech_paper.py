@@ -6,11 +6,11 @@ from typing import Annotated, BinaryIO, ClassVar
 
 import msgspec
 import numpy as np
-from numpy.fft import rfft
 from numpy.typing import NDArray
 
 from gmia_dist.errors import UnusableError
 from gmia_dist.frontends.base import Background, Extractor, Floats, Group, Method, Model, unit_rows
+from gmia_dist.frontends.voice.features import spectrum
 from gmia_dist.media.audio import read_audio
 from gmia_dist.media.view import View
 
@@ -128,7 +128,7 @@ def log_spectra(segments: Floats) -> Floats:
 
     Each spectrum is centred, which removes the level and makes inner products correlations.
     """
-    magnitudes = np.abs(rfft(segments * hann(segments.shape[1])))
+    magnitudes = np.abs(spectrum(segments))
     spectra = magnitudes.copy()
     np.maximum(spectra[:, 1:], magnitudes[:, :-1], out=spectra[:, 1:])
     np.maximum(spectra[:, :-1], magnitudes[:, 1:], out=spectra[:, :-1])
@@ -136,11 +136,6 @@ def log_spectra(segments: Floats) -> Floats:
     np.log(spectra, out=spectra)
     spectra -= spectra.sum(axis=1, keepdims=True) / spectra.shape[1]
     return spectra
-
-
-@cache
-def hann(length: int) -> Floats:
-    return np.hanning(length).astype(np.float32)
 
 
 @cache

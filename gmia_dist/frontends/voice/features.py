@@ -1,0 +1,115 @@
+"""Half a second of audio as one row: its cepstral frames, then its fine spectrum."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gmia_dist.frontends.base import Floats
+
+RATE = 16000  # Hz
+HOP = 160  # samples between frames
+FRAME = 512  # samples in a frame
+FRAMES = 50  # in a row
+BANDS = 64  # mel bands
+BAND_EDGES = (40, 7800)  # Hz
+PRE_EMPHASIS = 0.97
+CEPSTRA = 40  # kept of each frame. The first is its loudness
+FLOOR = 1e-6  # added to band powers, as a fraction of their mean
+QUIET = 1e-3  # a frame with less than this fraction of the mean power is not speech
+
+LONG_FRAME = 4096  # samples
+LONG_FRAMES = 4  # averaged in a row
+BINS = 1024  # kept of each long frame: up to 4 kHz, which narrowband audio has too
+LONG_FLOOR = 1e-3  # added to magnitudes, as a fraction of their mean
+LONG_QUIET = 3e-3  # as QUIET, for long frames
+
+WIDTH = FRAMES * (1 + CEPSTRA) + 1 + BINS
+
+
+def to_rows(samples: Floats) -> Floats:
+    """The (n, WIDTH) rows of a piece of audio that hold speech. Its level does not matter."""
+    count = -(-len(samples) // (FRAMES * HOP))
+    margin = LONG_FRAME // 2
+    padded = np.zeros(count * FRAMES * HOP + 2 * margin, dtype=np.float32)
+    sound = padded[margin : margin + len(samples)]
+    np.subtract(samples, samples.mean(), out=sound)
+    if not (peak := np.abs(sound).max()):
+        return np.empty((0, WIDTH), dtype=np.float32)
+    sound /= peak
+
+    speaking, cepstra = _cepstra(padded[margin - FRAME // 2 :], count)
+    weights, spectra = _fine_spectra(padded, count)
+    rows = np.hstack([speaking, cepstra, weights, spectra], dtype=np.float32)
+    return rows[speaking.any(axis=1)]
+
+
+def cepstra_of(rows: Floats) -> tuple[Floats, NDArray[np.intp]]:
+    """Consecutive (frames, CEPSTRA) cepstra, and which of them are speech."""
+    cepstra = rows[:, FRAMES : FRAMES * (1 + CEPSTRA)].reshape(-1, CEPSTRA)
+    return cepstra, np.flatnonzero(rows[:, :FRAMES])
+
+
+def spectra_of(rows: Floats) -> tuple[Floats, Floats]:
+    """The (n, BINS) centred log spectra, and the (n, 1) share of each row that they stand for."""
+    return rows[:, -BINS:], rows[:, -BINS - 1, None]
+
+
+def _cepstra(samples: Floats, rows: int) -> tuple[NDArray[np.bool_], Floats]:
+    filters, cosines = _mel_transform()
+    magnitudes = _magnitudes(samples, rows * FRAMES, HOP, FRAME, FRAME // 2 + 1)
+    bands = np.square(magnitudes, out=magnitudes) @ filters
+    power = bands.mean(axis=1)
+    level = _level(power)
+    bands /= level
+    bands += FLOOR
+    cepstra = np.log(bands, out=bands) @ cosines
+    return (power > QUIET * level).reshape(rows, -1), cepstra.reshape(rows, -1)
+
+
+def _fine_spectra(samples: Floats, rows: int) -> tuple[Floats, Floats]:
+    hop = FRAMES * HOP // LONG_FRAMES
+    magnitudes = _magnitudes(samples[hop // 2 :], rows * LONG_FRAMES, hop, LONG_FRAME, BINS)
+    power = np.einsum("ij,ij->i", magnitudes, magnitudes)
+    loud = power > LONG_QUIET * _level(power)
+    magnitudes += LONG_FLOOR * magnitudes[loud].mean()
+    weights = loud.reshape(rows, 1, LONG_FRAMES) / np.float32(LONG_FRAMES)
+    logs = np.log(magnitudes, out=magnitudes).reshape(rows, LONG_FRAMES, BINS)
+    shares = weights.sum(axis=2)
+    spectra = (weights @ logs)[:, 0] / np.maximum(shares, 1 / LONG_FRAMES)
+    return shares, spectra - spectra.mean(axis=1, keepdims=True)
+
+
+def _level(power: Floats) -> np.float32:
+    """The mean power of the frames that are not silent, however many are."""
+    return power[power > QUIET * power.mean()].mean()
+
+
+def _magnitudes(samples: Floats, count: int, hop: int, length: int, bins: int) -> Floats:
+    frames = np.lib.stride_tricks.sliding_window_view(samples, length)[: count * hop : hop]
+    return np.abs(spectrum(frames)[:, :bins])
+
+
+def spectrum(frames: Floats) -> NDArray[np.complex64]:
+    """The Fourier transform of each Hann-windowed frame."""
+    # With the default norm, NumPy converts to float64 and back, which takes several times as long.
+    return np.fft.rfft(frames * _hann(frames.shape[-1]), norm="ortho")  # type: ignore[return-value]
+
+
+@cache
+def _hann(length: int) -> Floats:
+    return np.hanning(length).astype(np.float32)
+
+
+@cache
+def _mel_transform() -> tuple[Floats, Floats]:
+    """Triangular mel filters with pre-emphasis, and the orthonormal cosine transform."""
+    frequencies = np.fft.rfftfreq(FRAME, 1 / RATE)
+    low, high = np.log1p(np.array(BAND_EDGES) / 700)
+    edges = 700 * np.expm1(np.linspace(low, high, BANDS + 2))
+    filters = np.array([np.interp(frequencies, edges[b : b + 3], [0, 1, 0]) for b in range(BANDS)])
+    emphasis = np.abs(1 - PRE_EMPHASIS * np.exp(-2j * np.pi * frequencies / RATE)) ** 2
+    filters *= emphasis / filters.sum(axis=1, keepdims=True)
+    cosines = np.cos(np.outer(np.arange(BANDS) + 0.5, np.arange(CEPSTRA)) * np.pi / BANDS)
+    cosines /= np.linalg.norm(cosines, axis=0)
+    return filters.T.astype(np.float32, order="C"), cosines.astype(np.float32)
