@@ -1,12 +1,9 @@
 """The ways to name lambda."""
 
 import math
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from gmia_dist.errors import InputError
-from gmia_dist.solvers.solution import Array
 
 
 class Lambda(NamedTuple):
@@ -15,11 +12,9 @@ class Lambda(NamedTuple):
     rule: str
     value: float = 0.0
 
-    def absolute(self, mean_square: Array) -> Array:
+    def absolute(self, mean_square: Any) -> Any:
         """Lambda for data of this mean squared row length. For "positive", its lower limit."""
-        if self.rule == "absolute":
-            return np.full(np.shape(mean_square), self.value)
-        return self.value * mean_square
+        return self.value * mean_square if self.rule == "relative" else self.value
 
 
 def parse_lambda(lam: float | str) -> Lambda:

@@ -1,0 +1,68 @@
+"""One problem over blocks, by the method of that name."""
+
+from functools import partial
+
+import numpy as np
+
+from gmia_dist.solvers.blocks import Blocks, Pass, PerRow, Terms
+from gmia_dist.solvers.cg import cg
+from gmia_dist.solvers.direct import direct
+from gmia_dist.solvers.lambdas import Lambda
+from gmia_dist.solvers.monitor import ConvergenceError, Monitor
+from gmia_dist.solvers.positive import lanczos
+from gmia_dist.solvers.problem import Problem, Survey, survey
+from gmia_dist.solvers.solution import Array, Solution
+from gmia_dist.solvers.subset import Subsets, literal, subset
+
+LANCZOS_STEPS = 100
+
+
+def solve_blocks(
+    blocks: Blocks,
+    rule: Lambda,
+    method: str,
+    monitor: Monitor,
+    subsets: Subsets,
+    targets: PerRow = 1.0,
+    prior_mean: Array | None = None,
+) -> Solution:
+    """w = mu + X'(XX' + lambda I)^-1 (targets - X mu). With no solution, w is zero."""
+    problem = Problem(blocks, targets)
+    if prior_mean is not None:
+        (misfits,) = blocks.run(Pass(partial(_misfit, prior_mean)), targets)
+        problem = Problem(blocks, np.concatenate(misfits), prior_mean)
+
+    if method == "direct" and rule.value < np.inf:
+        vector, lam = direct(problem, rule)
+    else:
+        size = survey(problem)
+        lam = rule.absolute(size.trace / blocks.shape[0])
+        if size.is_degenerate(problem) or (lam == np.inf and prior_mean is not None):
+            vector = np.zeros(blocks.shape[1])
+        elif lam == np.inf:
+            vector = size.total / blocks.shape[0]
+        else:
+            if rule.rule == "positive":
+                lam = _positive_lambda(blocks, size)
+            if method == "cg":
+                vector = cg(problem, lam, size, monitor)
+            elif method == "subset":
+                vector = subset(problem, lam, size, subsets, monitor)
+            else:
+                vector = literal(problem, lam, size, subsets)
+    vector = (vector + problem.offset).astype(blocks.dtype)
+    return Solution(vector, lam, method, blocks.passes, tuple(monitor.errors), method != "literal")
+
+
+def _positive_lambda(blocks: Blocks, size: Survey) -> float:
+    found = lanczos(blocks, size, LANCZOS_STEPS, np.dtype(np.float64))
+    if found is None:
+        raise ConvergenceError(
+            "the weights are positive down to a lambda too small to find by iteration. "
+            "Give lambda as a number, or use the method 'direct'."
+        )
+    return found[1]
+
+
+def _misfit(vector: Array, rows: Array, targets: PerRow) -> Terms:
+    return ([targets - rows @ vector],)
