@@ -120,17 +120,25 @@ class Table:
 
     def read(self, *, quoted: bool = True) -> pd.DataFrame:
         """The known columns as text without surrounding space, less the blank rows."""
-        wanted = self._names()[:-1] if quoted else self.columns
+        wanted = self._names() if quoted else self.columns
         cells = pd.concat(self.chunks(dict.fromkeys(wanted, object), quoted=quoted))
         columns = {name: [cell.strip() for cell in cells[name].tolist()] for name in self.columns}
         rows = pd.DataFrame(columns, index=self._lines(cells), dtype=object)
         return rows[(rows.to_numpy() != "").any(axis=1)]
 
     def chunks(
-        self, dtypes: Mapping[str, Any], *, quoted: bool = True, **options: Any
+        self, dtypes: Mapping[str, Any], *, quoted: bool = True, tidy: bool = False, **options: Any
     ) -> Iterator[pd.DataFrame]:
-        """Some columns as the given types, with a row for every line, blank or not."""
+        """Some columns as the given types, with a row for every line, blank or not.
+
+        `tidy` is a third faster, but may refuse a separator at the end of a row.
+        """
         names, spaced = self._names(), self.separator == " "
+        # Spare columns catch a cell too many, which pandas would drop or take for an index.
+        widest = max((len(row) for row in self.sample), default=0)
+        extra = min(max(widest - len(names), 0), MAX_COLUMNS) + (not tidy)
+        spares = [f"#{len(names) + place}" for place in range(extra)]
+        names += spares
         with open_text(self.location) as text:
             for _ in range(self.skipped):
                 text.readline()
@@ -142,7 +150,7 @@ class Table:
                     dtype={name: dtypes.get(name, "S1") for name in names},  # S1: barely kept
                     keep_default_na=False,
                     skip_blank_lines=False,
-                    skipinitialspace=not spaced,
+                    skipinitialspace=not (spaced or tidy),
                     quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
                     chunksize=CHUNK_CELLS // len(names),
                     low_memory=False,
@@ -150,7 +158,7 @@ class Table:
                 ):
                     if not isinstance(rows.index, pd.RangeIndex):  # made from surplus cells
                         raise self._too_wide(1)
-                    if len(surplus := rows.index[rows[names[-1]].to_numpy().astype(bool)]):
+                    if len(surplus := rows.index[rows[spares].to_numpy().astype(bool).any(axis=1)]):
                         raise self._too_wide(surplus[0] + 1)
                     rows.index += self.skipped + 1
                     yield rows[list(dtypes)]
@@ -158,9 +166,8 @@ class Table:
                 raise self._malformed(str(error)) from error
 
     def _names(self) -> list[str]:
-        """A name for each column, and for a spare one that catches a cell too many."""
         known = {place: name for name, place in self.columns.items()}
-        return [known.get(place, f"#{place}") for place in range(len(self.headings) + 1)]
+        return [known.get(place, f"#{place}") for place in range(len(self.headings))]
 
     def _lines(self, cells: pd.DataFrame) -> pd.Index:
         """The line on which each row starts, given that a quoted cell may hold several."""
@@ -204,7 +211,7 @@ class Table:
 def numbers(location: str, cells: pd.Series, decimal_mark: str = ".") -> pd.Series:
     """A column of text as finite numbers, and NaN where it is empty."""
     given = cells[cells != ""]
-    text = given if decimal_mark == "." else given.str.replace(decimal_mark, ".")
+    text = given.str.replace(decimal_mark, ".").str.replace("\N{MINUS SIGN}", "-")
     values = pd.to_numeric(text, errors="coerce").astype(np.float64)
     refuse(
         location,
@@ -280,7 +287,7 @@ def find_list(location: str) -> Table:
 
 def read_targets(location: str, cells: pd.Series) -> NDArray[np.int8]:
     """A column of target flags as 1, 0, or -1 where it is empty."""
-    codes, words = pd.factorize(cells)
+    codes, words = pd.factorize(cells, size_hint=len(TARGETS))
     meanings = [TARGETS.get(str(word).strip().lower().replace(",", "."), -2) for word in words]
     targets = np.array(meanings, dtype=np.int8)[codes]
     refuse(

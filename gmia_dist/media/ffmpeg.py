@@ -12,6 +12,7 @@ from gmia_dist.errors import UnusableError, import_extra
 from gmia_dist.media.sound import (
     BLOCK_SAMPLES,
     CONVERT,
+    SEEK_LEAD,
     Samples,
     Sound,
     check_size,
@@ -32,7 +33,6 @@ DEMUXERS = re.compile(
 )
 STATED_LENGTH = {"mov", "matroska", "nistsphere"}  # for the others FFmpeg guesses
 LENGTH_SLACK = 0.25  # seconds, for a codec's delay and padding
-SEEK_LEAD = 1.0  # seconds decoded before a span, for the decoder to settle
 
 
 def find_demuxer(head: bytes) -> str | None:

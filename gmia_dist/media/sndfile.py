@@ -14,6 +14,7 @@ from gmia_dist.errors import UnusableError
 from gmia_dist.media.sound import (
     BLOCK_SAMPLES,
     CONVERT,
+    SEEK_LEAD,
     UNBOUNDED,
     Samples,
     Sound,
@@ -165,8 +166,10 @@ def _blocks(sound: soundfile.SoundFile, view: View, exact: bool) -> Iterator[Sam
     stop = min(stop, sound.frames)
     if first >= stop:
         return
-    # GSM and some ADPCM can only be decoded from the start.
-    position = sound.seek(first) if first and exact and soundfile.SoundFile.seekable(sound) else 0
+    position = 0
+    if first and exact and soundfile.SoundFile.seekable(sound):  # GSM, for one, is not
+        lead = round(SEEK_LEAD * rate) if sound.format in ("MP3", "OGG") else 0
+        position = sound.seek(max(first - lead, 0))
     while position < stop:
         block = _read(sound, min(stop - position, BLOCK_SAMPLES // channels))
         count = len(block)

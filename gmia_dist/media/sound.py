@@ -16,6 +16,7 @@ MAX_RATE = 768_000  # Hz
 MAX_CHANNELS = 64
 MAX_HOURS = 48  # of one file
 BLOCK_SAMPLES = 1 << 20  # decoded at a time, over all channels
+SEEK_LEAD = 1.0  # seconds decoded before a span, for a lossy decoder to settle
 UNBOUNDED = 2**63 - 1  # frames; also what libsndfile reports when a header gives no length
 
 CONVERT = "Convert it to WAV or FLAC, as with: ffmpeg -i FILE out.flac"

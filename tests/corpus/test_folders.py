@@ -1,0 +1,121 @@
+import os
+import re
+
+import pytest
+
+from gmia_dist.corpus import read_corpus
+from gmia_dist.errors import InputError
+
+GIF = b"GIF87a" + bytes(20)
+
+
+def found(corpus, *columns):
+    return list(corpus.recordings[list(columns)].itertuples(index=False, name=None))
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"007/a.wav": ("007", ""), "José/a.wav": ("José", ""), "NA/x/y/a.wav": ("NA", "x/y")},
+        {"CD/TEST/DR1/FAKS0/SA1.WAV": ("FAKS0", ""), "CD/TRAIN/DR2/MABC0/SA1.WAV": ("MABC0", "")},
+        {"dr1/faks0/sa1.wav": ("faks0", ""), "dr1/mabc0/sa1.wav": ("mabc0", "")},
+        {"LS/dev-clean/84/12/84-12-0.flac": ("84", "12"), "LS/x/9/7/9-7-0.flac": ("9", "7")},
+        {"wav/id10270/x6u/1.wav": ("id10270", "x6u"), "wav/id10300/i_e/1.wav": ("id10300", "i_e")},
+        {"wav48/p225/a.wav": ("p225", ""), "wav48/p226/a.wav": ("p226", "")},
+        {"train/ann/s/a.wav": ("ann", "s"), "test/audio/bob/a.wav": ("bob", "")},
+        {"Dev/a.wav": ("Dev", ""), "ann/a.wav": ("ann", "")},
+        {"ann/a.wav": ("ann", "")},
+    ],
+)
+def test_labels_and_sessions_come_from_the_right_folders(tree, layout):
+    corpus = read_corpus(tree(*layout))
+    assert found(corpus, "name", "label", "session") == [(n, *layout[n]) for n in sorted(layout)]
+    assert found(corpus, "role", "group") == [("enroll", layout[n][0]) for n in sorted(layout)]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["mine/ann/a.wav", "mine/bob/a.wav"], "every recording is under 'mine'"),
+        (["train/ann/a.wav", "extra/bob/a.wav"], "'train' does not look like a label"),
+        (["train/a.wav", "test/b.wav"], "not in a folder for each label"),
+        (["notes.txt"], "no audio, images or .npy vectors"),
+        ([], "holds no files"),
+    ],
+)
+def test_a_doubtful_layout_is_refused(tree, names, message):
+    with pytest.raises(InputError, match=message):
+        read_corpus(tree(*names))
+
+
+@pytest.mark.parametrize("form", ["{}.{}", "{}_{}.gif", "images/{}-{}.gif", "{}{}.gif"])
+def test_the_suggested_pattern_works(tree, form):
+    folder = tree(**{form.format(who, n): GIF for who in ("ann", "bob") for n in (1, 2)})
+    with pytest.raises(InputError) as error:
+        read_corpus(folder)
+    pattern = re.search(r"try --label-pattern '(.*?)',", str(error.value))[1]
+    corpus = read_corpus(folder, label_pattern=pattern)
+    assert corpus.medium == "image"
+    assert corpus.recordings["label"].tolist() == ["ann", "ann", "bob", "bob"]
+
+
+def test_label_patterns(tree):
+    folder = tree("d1_ann.wav", "x/d2_bob.wav")
+    corpus = read_corpus(folder, label_pattern=r"^(?P<session>d\d)_(\w+)")
+    assert found(corpus, "label", "session") == [("ann", "d1"), ("bob", "d2")]
+    with pytest.raises(InputError, match=r"no label in x/d2_bob\.wav"):
+        read_corpus(folder, label_pattern="ann")
+    with pytest.raises(InputError, match="no regular expression"):
+        read_corpus(folder, label_pattern="(")
+
+
+def test_clutter_and_link_loops_do_no_harm(tree):
+    clutter = ["._a.wav", ".git/b.wav", "a.txt", "cover.jpg", "DEADJOE", "a.wav.bad"]
+    root = tree("c/ann/a.wav", "c/bob/a.wav", "c/loose.wav", "c/__MACOSX/ann/a.wav", "out/z.wav")
+    tree(*(f"c/ann/{name}" for name in clutter))
+    for link, target in {"ann/up": "..", "top": "..", "alias": "bob", "ann/l.wav": "l.wav"}.items():
+        (root / "c" / link).symlink_to(target)
+    (root / "c/cy").symlink_to(root / "out")
+    os.mkfifo(root / "c/ann/pipe.wav")
+    corpus = read_corpus(root / "c")
+    assert corpus.recordings["name"].tolist() == ["ann/a.wav", "bob/a.wav", "cy/z.wav"]
+    assert (corpus.medium, corpus.ignored) == ("audio", 5)
+
+
+@pytest.mark.parametrize("glob", ["*Ambient*", "old", "old/", "bob/old/*", "x_*.pgm"])
+def test_exclude(tree, glob):
+    folder = tree("ann/a.pgm", "bob/old/x_Ambient.pgm", "bob/older.pgm")
+    assert found(read_corpus(folder, exclude=[glob]), "name") == [
+        ("ann/a.pgm",),
+        ("bob/older.pgm",),
+    ]
+
+
+def test_a_preset_chooses_the_medium(tree):
+    folder = tree("ann/a.wav", "ann/a.npy")
+    assert read_corpus(folder).medium == "audio"
+    assert found(read_corpus(folder, medium="vectors"), "name") == [("ann/a.npy",)]
+    with pytest.raises(InputError, match="the preset is for image"):
+        read_corpus(folder, medium="image")
+
+
+def test_probes_need_no_labels(tree):
+    corpus = read_corpus(tree("a.wav"), role="probe")
+    assert found(corpus, "label", "role", "group") == [("", "probe", "a.wav")]
+
+
+def test_a_name_that_is_not_utf8_is_named(tree):
+    with pytest.raises(InputError, match=r"ann/Jos.*not UTF-8"):
+        read_corpus(tree("ann/a.wav", os.fsdecode(b"ann/Jos\xe9.wav")))
+
+
+def test_real_face_sets_as_distributed(real_data):
+    yale = read_corpus(real_data / "yale", label_pattern=r"^subject\d+").recordings
+    assert yale["label"].value_counts().tolist() == [11] * 15
+    yale_b = read_corpus(real_data / "yale-b", exclude=["*Ambient*"]).recordings
+    protocol = read_corpus(real_data / "yale-b-frontal.csv").recordings
+    assert sorted(found_rows(yale_b)) == sorted(found_rows(protocol))
+
+
+def found_rows(recordings):
+    return zip(recordings["url"], recordings["label"], recordings["stamp"], strict=True)

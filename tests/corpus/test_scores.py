@@ -1,0 +1,74 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from gmia_dist.corpus import tables
+from gmia_dist.corpus.scores import read_scores
+from gmia_dist.errors import InputError
+
+PLAIN = "probe,label,score,target\nb,007,1.5,1\nb,7,-2.25,0\n=A1,7,0.5,\n"
+
+
+@pytest.fixture
+def read(tree):
+    return lambda text: read_scores(tree(scores=text) / "scores")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN,
+        PLAIN.replace("=A1", "'=A1").replace("-", "\N{MINUS SIGN}"),
+        "\ufeff" + PLAIN.upper().replace("\n", "\r\n\r\n"),
+        PLAIN.replace(",", ";").replace(".", ","),
+        PLAIN.replace(",1\n", ",TRUE\n").replace(",0\n", ",FALSE\n"),
+        PLAIN.replace(",1\n", ",1.0\n").replace(",0\n", ",0.0\n"),
+        PLAIN.replace(",1\n", ",target\n").replace(",0\n", ",nontarget\n").replace(",", " "),
+        'Results\nn,target,score,label,probe\n1,1,1.5,007,b,\n,,\n2, 0, -2.25, "7", b\n3,,.5,7,=A1',
+    ],
+)
+def test_score_files_as_tools_save_them(read, text):
+    trials = read(text)
+    assert trials.scores.tolist() == [1.5, -2.25, 0.5]
+    assert trials.targets.tolist() == [1, 0, -1]
+    assert (trials.probes.tolist(), trials.labels.tolist()) == ([1, 1, 0], [0, 1, 1])
+    assert (trials.scores.dtype, trials.targets.dtype) == (np.float64, np.int8)
+
+
+def test_ids_are_optional(read):
+    trials = read("score,target,label\n1,1,\n")
+    assert (trials.probes, trials.labels) == (None, None)
+
+
+@pytest.mark.parametrize("late", ["", "x" * 100])
+def test_many_chunks_agree_with_numpy(read, monkeypatch, late):
+    monkeypatch.setattr(tables, "CHUNK_CELLS", 400)
+    rng = np.random.default_rng(0)
+    probes = [f"{a}/some/folder/é{b}.wav" for a, b in rng.integers(12, size=(1000, 2))]
+    probes[-2:] = late + "a", late + "b"
+    table = pd.DataFrame({"probe": probes, "score": rng.normal(size=1000)})
+    table["target"] = rng.integers(2, size=1000)
+    trials = read(table.to_csv(index=False))
+    np.testing.assert_allclose(trials.scores, table["score"], rtol=1e-11)
+    np.testing.assert_equal(trials.targets, table["target"].to_numpy())
+    np.testing.assert_equal(trials.probes, np.unique(probes, return_inverse=True)[1])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("score,target\n1,1\n\nhigh,0\n", "line 4: the score 'high' is not a finite number"),
+        ("score,target\n1,1\nnan,0\n", "line 3: the score 'nan'"),
+        ("score,target\n-inf,0\n", "line 2: the score '-inf'"),
+        ("score,target\n1,1\n,0\n", "line 3: the score is empty"),
+        ("score,target\n1,1\n1,2\n", "line 3: '2' does not say"),
+        ("score,target\n1,1\n1,-1\n", "line 3: '-1' does not say"),
+        ("score,target\n0,1,1\n1,0,0\n2,1,1\n", "line 2: more than 2 cells"),
+        ("score,target\n0,1,1,1\n1,0,0,1\n", "line 2: more than 2 cells"),
+        ("score,target\n", "no scores"),
+        ("score,label\n1,a\n", "no header line that names 'score' and 'target'"),
+    ],
+)
+def test_faults_are_named(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)

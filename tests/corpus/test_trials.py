@@ -1,0 +1,86 @@
+import pytest
+
+from gmia_dist.corpus import read_corpus
+from gmia_dist.errors import InputError
+
+FILES = ["c/ann/1.wav", "c/ann/2.wav", "c/bob/1.wav", "c/bob/3.wav", "c/cy/4.wav"]
+
+
+@pytest.fixture
+def read(tree):
+    def read(trials, source="c", **files):
+        folder = tree(*FILES, trials=trials, **files)
+        corpus = read_corpus(folder / source, trials=folder / "trials")
+        cast = corpus.recordings[["name", "role", "group"]]
+        return cast.to_numpy().tolist(), corpus.trials.to_numpy().tolist()
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 ann/1.wav ann/2.wav\n0 ann/2.wav bob/1.wav\n",
+        "ann/1.wav ann/2.wav target\n\nann/2.wav\tbob/1.wav  nontarget",
+        "\ufeffTRUE;ann/1.wav;ann\\2.wav\r\n;;\r\nFALSE;ann/2.wav;bob\\1.wav\r\n",
+        "Trials\nLabel,Enrol,Test,Note\n1,ann/1.wav,2,x\n0,ann/2.wav,c/bob/1.m4a,\n",
+        "1 ann/1.wav ann/2.wav\n0 ann/2.wav bob/1.wav\n1 ann/1.wav ./ann/2.wav\n",
+    ],
+)
+def test_the_list_sets_the_roles(read, text):
+    cast, trials = read(text)
+    assert trials == [["ann/1.wav", "ann/2.wav", 1], ["ann/2.wav", "bob/1.wav", 0]]
+    assert cast == [
+        ["ann/1.wav", "enroll", "ann/1.wav"],
+        ["ann/2.wav", "enroll", "ann/2.wav"],
+        ["ann/2.wav", "probe", "ann/2.wav"],
+        ["bob/1.wav", "probe", "bob/1.wav"],
+        ["bob/3.wav", "background", ""],
+        ["cy/4.wav", "background", ""],
+    ]
+
+
+def test_a_speaker_is_enrolled_without_any_probe(read):
+    manifest = (
+        "path,label,role,probe\nc/ann/1.wav,1,enroll,\nc/ann/2.wav,1,probe,\n"
+        "c/bob/1.wav,0,probe,p\nc/bob/3.wav,0,probe,p\nc/cy/4.wav,1,enroll,\n"
+    )
+    cast, trials = read("1 p nontarget\n1 cy/4 target\n", "m", m=manifest)
+    assert trials == [["1", "p", 0], ["1", "c/cy/4.wav", 1]]
+    assert cast == [
+        ["c/ann/1.wav", "enroll", "1"],
+        ["c/bob/1.wav", "probe", "p"],
+        ["c/bob/3.wav", "probe", "p"],
+        ["c/cy/4.wav", "probe", "c/cy/4.wav"],
+    ]
+
+
+def test_a_list_without_answers_on_a_flat_folder(read):
+    assert read("1.wav 2.wav\n", "c/ann")[1] == [["1.wav", "2.wav", -1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1 ann ann/2.wav\n0 dan x.wav\n0 ann y.wav\n", r"\(3, from line 2\): x.wav, y.wav, dan"),
+        ("1 ann/2.wav 1.wav\n", "fit several recordings .*: 1.wav"),
+        ("cy cy/4 target\n", "line 1: every recording of cy is listed as a probe"),
+        ("ann 3 target\nann 4 maybe\n", "line 2: 'maybe' does not say"),
+        ("1 ann cy/4\n0 ann cy/4\n", "line 2: .* another answer"),
+        ("ann\n1 ann cy/4\n", "line 1: a trial needs two ids"),
+        ("1 ann cy/4 0.3\n1 ann cy/4\n", "line 1: more than 3 cells"),
+    ],
+)
+def test_faults_are_named(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_the_voxceleb_list(real_data, tree):
+    location = real_data / "formats/trials/voxceleb1_veri_test_fixed.txt"
+    lines = [line.split() for line in location.read_text().splitlines()]
+    folder = tree(*{f"wav/{name}" for line in lines for name in line[1:]})
+    corpus = read_corpus(folder, trials=location)
+    listed = dict.fromkeys((a, f"wav/{b}", int(flag)) for flag, a, b in lines)
+    assert list(corpus.trials.itertuples(index=False, name=None)) == list(listed)
+    assert corpus.recordings["label"].nunique() == 40
