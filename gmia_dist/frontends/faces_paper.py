@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from gmia_dist.frontends.base import Floats, Group, Method, Model, unit_rows
-from gmia_dist.frontends.face.extractor import GRID, FaceExtractor
+from gmia_dist.frontends.face.extractor import GRID, FaceExtractor, as_images
 from gmia_dist.solvers import Solution
 
 BORDER = GRID // 8  # pixels over which the boundary filter rises from 0 to 1
@@ -22,11 +22,12 @@ class PaperFaces(Method, frozen=True, kw_only=True):
 
     cutoff: Annotated[float, msgspec.Meta(ge=0.1, le=GRID / 2)] = 3.0  # cycles across the face
 
+    wants_mean: ClassVar[bool] = False
     calibrated: ClassVar[bool] = False
 
     def filtered(self, group: Group) -> Floats:
         """The images with each column centred, through the filter 1 - exp(-f^2 / 2 cutoff^2)."""
-        images = np.concatenate(group).reshape(-1, GRID, GRID)
+        images = as_images(group)
         spectra = np.fft.rfft2(images - images.mean(axis=1, keepdims=True))
         cycles = np.hypot(np.fft.fftfreq(GRID)[:, None], np.fft.rfftfreq(GRID)) * GRID
         spectra *= 1 - np.exp(-0.5 * (cycles / self.cutoff) ** 2)

@@ -93,5 +93,5 @@ def _frame_eyes(image: Image.Image, eyes: Eyes, size: int) -> Image.Image:
         Image.Transform.AFFINE,
         (right.real, down.real, corner.real, right.imag, down.imag, corner.imag),
         Image.Resampling.BILINEAR,
-        fillcolor=float(np.mean(image)),
+        fillcolor=float(np.asarray(image).mean()),
     )

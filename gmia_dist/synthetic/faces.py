@@ -1,4 +1,4 @@
-"""Synthetic faces: Lambertian surfaces, each with its own relief and markings, under random light."""
+"""Synthetic faces: Lambertian surfaces, each with its own relief and marks, lit at random."""
 
 from pathlib import Path
 

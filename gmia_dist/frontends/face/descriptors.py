@@ -25,8 +25,11 @@ HARMONICS = 4  # of the edge direction; as fine as a histogram of nine bins
 def smooth(maps: Floats, width: float, step: int = 1) -> Floats:
     """Gaussian smoothing of the last two axes, keeping one value for each `step` pixels."""
     kernel = _gaussian(maps.shape[-1], width, step)
-    across = maps.reshape(-1, maps.shape[-1]) @ kernel.T
-    return kernel @ across.reshape(*maps.shape[:-1], -1)
+    return _along_rows(kernel @ maps, kernel)
+
+
+def _along_rows(maps: Floats, kernel: Floats) -> Floats:
+    return (maps.reshape(-1, maps.shape[-1]) @ kernel.T).reshape(*maps.shape[:-1], -1)
 
 
 @cache
@@ -53,7 +56,9 @@ def edges(logs: Floats, contrast_width: float) -> tuple[Floats, Complex]:
 
 def pool(field: Complex, width: float, step: int) -> Floats:
     """Smooth a complex field, as two maps: (n, 2, size / step, size / step)."""
-    return smooth(np.stack([field.real, field.imag], axis=1), width, step)
+    kernel = _gaussian(field.shape[-1], width, step)
+    down = (kernel @ field.view(np.float32)).reshape(len(field), len(kernel), -1, 2)
+    return _along_rows(down.transpose(0, 3, 1, 2), kernel)
 
 
 def detail(images: Floats) -> Floats:
@@ -66,7 +71,7 @@ def detail(images: Floats) -> Floats:
 
 def shade(band: Floats) -> Floats:
     """A `detail` map with some of the coarser shading put back, for the eye."""
-    return sum((width**1.5 * smooth(band, width) for width in (0.7, 1.4, 2.8)), 0 * band)
+    return 0.25 * band + np.sum([width * smooth(band, width) for width in (1, 2, 4)], axis=0)
 
 
 def lines(images: Floats) -> Floats:
@@ -79,7 +84,7 @@ def lines(images: Floats) -> Floats:
 
 
 def shape(images: Floats) -> Floats:
-    """The Fourier series of each cell's histogram of edge directions: (n, 9, GRID / 4, GRID / 4)."""
+    """Each cell's histogram of edge directions, as harmonics: (n, 9, GRID / 4, GRID / 4)."""
     strength, direction = edges(smooth(log_brightness(images), 0.6), SHAPE_CONTRAST_WIDTH)
     total = smooth(strength, width=2.0, step=4)[:, None]
     maps = [total - total.mean(axis=(2, 3), keepdims=True)]

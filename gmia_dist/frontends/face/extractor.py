@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import BinaryIO, ClassVar
 
+import numpy as np
+
 from gmia_dist.errors import InputError
-from gmia_dist.frontends.base import Extractor, Floats
+from gmia_dist.frontends.base import Extractor, Floats, Group
 from gmia_dist.media.image import read_face
 from gmia_dist.media.view import View
 
@@ -33,3 +35,8 @@ class FaceExtractor(Extractor, frozen=True, kw_only=True):
 
     def extract(self, file: BinaryIO, view: View) -> Iterator[Floats]:
         yield read_face(file, GRID, self.crop, view.eyes).reshape(1, -1)
+
+
+def as_images(recordings: Group) -> Floats:
+    """The segments of some recordings, as (n, GRID, GRID)."""
+    return np.concatenate(recordings).reshape(-1, GRID, GRID)

@@ -10,9 +10,9 @@ from gmia_dist.scoring.cohort import MIN_COHORT
 # many spreads above the rest is taken to be theirs, and fades out of the statistics.
 OWN_SCORE = (2.5, 3.5)
 SPREAD_PRIOR = 10  # cohort members that the usual spread of impostor scores counts as
-# The `separation` at which texture gets no trust and full trust. Faces that are aligned by their
-# eyes lie above it, and those that turn or change expression below.
-TRUSTED = (2.0, 4.0)
+# Texture goes from no trust to full trust as its `separation` crosses either range.
+TRUSTED = (2.0, 4.0)  # faces aligned by their eyes lie above it, and turned ones below
+TRUSTED_OVER_SHAPE = (1.0, 2.0)  # as a multiple of shape's
 MAX_LOG_ODDS = 3.0  # by which one kind of evidence can be preferred to the other
 
 
@@ -57,9 +57,12 @@ def separation(rows: Floats, labels: NDArray[np.intp]) -> float | None:
     return float((target - impostor) / (target - low + high - impostor + 1e-6))
 
 
-def texture_trust(separation: float | None) -> float:
-    """From 0 to 1, and halfway where nothing is known."""
-    return 0.5 if separation is None else float(np.interp(separation, TRUSTED, (0, 1)))
+def texture_trust(texture: float | None, shape: float | None) -> float:
+    """From 0 to 1, given each one's `separation`, and halfway where nothing is known."""
+    if texture is None or shape is None:
+        return 0.5
+    over_shape = np.interp(texture / max(shape, 1e-6), TRUSTED_OVER_SHAPE, (0, 1))
+    return float(max(np.interp(texture, TRUSTED, (0, 1)), over_shape))
 
 
 def fuse(texture: Floats, shape: Floats, trust: float) -> Floats:

@@ -3,7 +3,7 @@
 Patches come as (patches, n, values): a GMIA problem for each part of the face.
 """
 
-import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,18 +18,38 @@ POWER_STEPS = 3
 MEAN_PRIOR = 8  # people; the average of fewer is too much like each of them to subtract in full
 
 
-def cut(maps: Floats, across: int) -> Floats:
-    """(n, channels, size, size) maps as `across` x `across` patches of unit length."""
-    n, channels, size, _ = maps.shape
-    tiles = maps.reshape(n, channels, across, size // across, across, size // across)
-    return _level(tiles.transpose(2, 4, 0, 1, 3, 5).reshape(across * across, n, -1))
+class Part(NamedTuple):
+    """One kind of map, and how it is cut."""
+
+    name: str
+    channels: int
+    size: int  # cells along each side of the map
+    across: int  # patches along each side of the map
+
+    @property
+    def length(self) -> int:
+        return self.channels * self.size**2
+
+    @property
+    def patches(self) -> int:
+        return self.across**2
+
+    def cut(self, maps: Floats) -> Floats:
+        """(n, channels, size, size) maps as patches of unit length."""
+        side = self.size // self.across
+        tiles = maps.reshape(-1, self.channels, self.across, side, self.across, side)
+        return _level(tiles.transpose(2, 4, 0, 1, 3, 5).reshape(self.patches, len(maps), -1))
+
+    def join(self, patches: Floats) -> Floats:
+        """Patches put back together as maps."""
+        side = self.size // self.across
+        tiles = patches.reshape(self.across, self.across, -1, self.channels, side, side)
+        return tiles.transpose(2, 3, 0, 4, 1, 5).reshape(-1, self.channels, self.size, self.size)
 
 
-def join(patches: Floats) -> Floats:
-    """The (size, size) map that `cut` made these patches from, if it had one channel."""
-    across, side = math.isqrt(len(patches)), math.isqrt(patches.shape[-1])
-    tiles = patches.reshape(across, across, side, side)
-    return tiles.transpose(0, 2, 1, 3).reshape(across * side, across * side)
+def end_to_end(parts: Sequence[Floats]) -> Floats:
+    """All the patches of each image as one row."""
+    return np.hstack([part.transpose(1, 0, 2).reshape(part.shape[1], -1) for part in parts])
 
 
 def shifts(maps: Floats, reach: int) -> Floats:
@@ -81,10 +101,10 @@ class Whitening(NamedTuple):
         return _level(centred)
 
     def restore(self, whitened: Floats) -> Floats:
-        """Patches that `apply` would take to about these, but with their nuisance still damped."""
-        # A unit patch's share outside the mean is sqrt(1 - |mean|^2) long.
-        share = np.sqrt(np.maximum(1 - np.vecdot(self.mean, self.mean), 0))[..., None]
-        return self.mean + share * whitened
+        """The patches of length about 1 that `apply` takes to these."""
+        kept = 1 - np.vecdot(self.nuisance, self.nuisance)[:, None]
+        own = _level(whitened + whitened @ self.nuisance.mT / kept @ self.nuisance)
+        return self.mean + np.sqrt(1 - np.vecdot(self.mean, self.mean))[..., None] * own
 
 
 def _level(patches: Floats) -> Floats:

@@ -2,18 +2,19 @@
 
 A pose is (log scale, tilt in radians, shift right, shift down), with shifts as fractions of the
 frame. The average face's outline is drawn in every pose of a grid, once, so that finding an image's
-pose is one matrix product.
+pose is one matrix product. A Gauss-Newton step on the unblurred edges then refines it.
 """
 
 import cmath
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
 from gmia_dist.frontends.base import Floats, unit_rows
-from gmia_dist.frontends.face.descriptors import edges, log_brightness, pool, smooth
+from gmia_dist.frontends.face.descriptors import lines, smooth
 from gmia_dist.frontends.face.extractor import GRID
 
 CELLS = GRID // 2  # along each side of an outline; shifts are tried a cell apart
@@ -37,23 +38,41 @@ LOG_PRIOR = -0.5 * ((POSES / POSE_SPREAD) ** 2).sum(axis=1)
 TEMPERATURE = 0.01  # the gain in correlation that makes a pose e times as likely
 ROUNDS = 3  # of registering the sample and averaging it again
 SAMPLE = 128  # images that the average face is learned from
+NUDGE = np.array([2, 2, 1, 1], dtype=np.float32) / GRID  # each moves a face by about a pixel
+MAX_NUDGES = 1.5  # in the refinement, as the linear model holds no further
+MIN_LIKENESS = 0.2  # to the average face; dividing by less would blow up a step
 
 
-def learn_templates(images: Floats) -> Floats:
-    """The outline of the images' average face in each of `POSES`, a row each."""
-    images = images[:: -(-len(images) // SAMPLE)]
-    outlines = _outlines(images)
-    templates = _in_every_pose(outlines.mean(axis=0))
-    for _ in range(ROUNDS):
-        poses = _poses(outlines, templates)
-        poses -= np.median(poses, axis=0)  # or else the average face drifts
-        templates = _in_every_pose(_outlines(undo(images, poses)).mean(axis=0))
-    return templates
+class Registration(NamedTuple):
+    """What finds a face's pose. With no templates, images stay as they are."""
 
+    templates: Floats  # (poses, values): the average outline in each of `POSES`
+    regression: Floats  # (values, 5): from `lines` to four nudges, and the likeness they scale with
 
-def register(images: Floats, templates: Floats) -> Floats:
-    """The images, moved onto the average face. With no templates they stay as they are."""
-    return undo(images, _poses(_outlines(images), templates)) if len(templates) else images
+    @classmethod
+    def learn(cls, images: Floats) -> "Registration":
+        images = images[:: -(-len(images) // SAMPLE)]
+        outlines = _outlines(lines(images))
+        average = outlines.mean(axis=0)
+        for _ in range(ROUNDS):
+            poses = _search(outlines, _in_every_pose(average))
+            poses -= np.median(poses, axis=0)  # or else the average face drifts
+            edges = lines(undo(images, poses))
+            average = _outlines(edges).mean(axis=0)
+        sharp = edges.mean(axis=0)
+        slopes = [(_posed(sharp, nudge) - _posed(sharp, -nudge)) / 2 for nudge in np.diag(NUDGE)]
+        basis = np.stack([*slopes, sharp]).reshape(len(NUDGE) + 1, -1)
+        return cls(_in_every_pose(average), np.linalg.pinv(basis, rtol=1e-3))
+
+    def poses(self, images: Floats) -> Floats:
+        poses = _search(_outlines(lines(images)), self.templates)
+        fit = lines(undo(images, poses)).reshape(len(images), -1) @ self.regression
+        nudges = fit[:, :-1] / np.maximum(fit[:, -1:], MIN_LIKENESS)
+        return poses + np.clip(nudges, -MAX_NUDGES, MAX_NUDGES) * NUDGE
+
+    def apply(self, images: Floats) -> Floats:
+        """The images, moved onto the average face."""
+        return undo(images, self.poses(images)) if len(self.templates) else images
 
 
 def undo(maps: Floats, poses: Floats) -> Floats:
@@ -66,22 +85,22 @@ def undo(maps: Floats, poses: Floats) -> Floats:
     for at, (scale, tilt, right, down) in enumerate(poses.tolist()):
         turn = cmath.exp(complex(scale, tilt))
         origin = complex(margin, margin) + centre + complex(right, down) * size - turn * centre
-        moved[at] = Image.fromarray(padded[at]).transform(
+        image = Image.fromarray(padded[at]).transform(
             (size, size),
             Image.Transform.AFFINE,
             (turn.real, -turn.imag, origin.real, turn.imag, turn.real, origin.imag),
             Image.Resampling.BILINEAR,
         )
+        moved[at] = np.asarray(image)
     return moved
 
 
-def _outlines(images: Floats) -> Floats:
-    """The orientation of coarse edges, without their polarity: (n, 2, CELLS, CELLS)."""
-    strength, direction = edges(smooth(log_brightness(images), 0.7, step=2), contrast_width=2.0)
-    return pool(strength * direction * direction, width=0.8, step=1)
+def _outlines(edges: Floats) -> Floats:
+    """`lines` maps, blurred enough to match between the points of the grid of poses."""
+    return smooth(edges, width=0.75)
 
 
-def _poses(outlines: Floats, templates: Floats) -> Floats:
+def _search(outlines: Floats, templates: Floats) -> Floats:
     """The posterior mean of each pose, which falls between grid points and has no ties to break."""
     rows = unit_rows(outlines[..., ::2, ::2].reshape(len(outlines), -1))
     evidence = rows @ templates.T / np.float32(TEMPERATURE) + LOG_PRIOR
@@ -90,14 +109,19 @@ def _poses(outlines: Floats, templates: Floats) -> Floats:
     return weights @ POSES / weights.sum(axis=1, keepdims=True)
 
 
+def _posed(edges: Floats, pose: Floats) -> Floats:
+    """A `lines` map as it would be in this pose."""
+    real, imaginary = undo(edges, np.stack([-pose, -pose]))
+    field = (real + 1j * imaginary) * cmath.exp(2j * pose[1].item())  # edges turn with the face
+    return np.stack([field.real, field.imag])
+
+
 def _in_every_pose(outline: Floats) -> Floats:
     canvas = np.pad(outline, ((0, 0), (REACH_RIGHT,) * 2, (REACH_RIGHT,) * 2))
     spare = REACH_RIGHT - REACH_DOWN
     templates = []
     for scale, tilt in product(LOG_SCALES, TILTS):
-        real, imaginary = undo(canvas, np.array([[-scale, -tilt, 0, 0]] * 2, dtype=np.float32))
-        field = (real + 1j * imaginary) * cmath.exp(2j * tilt)  # edges turn with the face
-        posed = np.stack([field.real, field.imag])[:, spare:-spare]
+        posed = _posed(canvas, np.array([scale, tilt, 0, 0]))[:, spare:-spare]
         shifted = sliding_window_view(posed, (CELLS, CELLS), axis=(1, 2))[..., ::2, ::2]
         templates.append(np.moveaxis(shifted, 0, 2).reshape(-1, outline.size // 4))
     return unit_rows(np.concatenate(templates))
