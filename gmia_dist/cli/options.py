@@ -1,6 +1,6 @@
 """Options that several commands share, and how a command prints its result."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
@@ -10,7 +10,7 @@ from gmia_dist.presets import PRESETS, PROTOCOLS
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -28,14 +28,14 @@ def _assignments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
-cluster_options = _together(
+cluster_options = together(
     click.option("--scheduler", metavar="ADDRESS", help="Join this cluster.  [default: local]"),
     click.option("--scheduler-file", metavar="FILE", help="Join the cluster this file names."),
     click.option("--workers", type=click.IntRange(1), help="Local workers.  [default: one a core]"),
     click.option("--memory-limit", metavar="SIZE", help="Memory of each local worker, e.g. 4GB."),
 )
 
-settings_options = _together(
+settings_options = together(
     click.option("--config", metavar="FILE", help="TOML settings over the preset."),
     click.option(
         "--set",
@@ -47,14 +47,14 @@ settings_options = _together(
     ),
 )
 
-label_options = _together(
+label_options = together(
     click.option(
         "--label-pattern", metavar="REGEX", help="Its first group, in a path, is the label."
     ),
     click.option("--exclude", metavar="GLOB", multiple=True, help="Pass over matching files."),
 )
 
-source_options = _together(
+source_options = together(
     click.option(
         "--preset",
         type=click.Choice(list(PRESETS), case_sensitive=False),
@@ -75,7 +75,17 @@ protocol_option = click.option(
 )
 
 
-def emit(fields: Mapping[str, object], text: object, as_json: bool) -> None:
+background_option = click.option(
+    "--background", metavar="STORE", help="Take the background model from this store."
+)
+
+
+def show(result: object, as_json: bool) -> None:
+    """Print what the API returned."""
+    emit(result.to_dict() if hasattr(result, "to_dict") else result, result, as_json)
+
+
+def emit(fields: object, text: object, as_json: bool) -> None:
     """Print a command's result on stdout: the fields as one JSON object, or else the text."""
     import msgspec
 

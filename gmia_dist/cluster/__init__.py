@@ -23,6 +23,11 @@ class ClusterOptions(TypedDict, total=False):
     memory_limit: str | int | None
 
 
+def is_local(options: ClusterOptions) -> bool:
+    """Whether these options ask for a cluster of our own."""
+    return all(options.get(way) is None for way in ("client", "scheduler", "scheduler_file"))
+
+
 @contextmanager
 def connect(
     client: Client | None = None,

@@ -6,9 +6,11 @@ from one server process, which imports our libraries once for all of them.
 
 from __future__ import annotations
 
+import atexit
 import logging
 import multiprocessing
 import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,7 +23,12 @@ if TYPE_CHECKING:
     from distributed import Client
 
 _METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
-_PRELOAD = ["distributed", "gmia_dist.stages.tasks", "gmia_dist.cluster.worker"]
+_PRELOAD = [
+    "distributed",
+    "gmia_dist.stages.tasks",
+    "gmia_dist.stages.decoding",
+    "gmia_dist.cluster.worker",
+]
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -49,6 +56,16 @@ def warm_up() -> None:
             del os.environ[name]
             if value is not None:
                 os.environ[name] = value
+    atexit.unregister(_stop_server)
+    atexit.register(_stop_server)
+
+
+def _stop_server() -> None:
+    """Left alone, the server would finish its imports before it saw that we are gone."""
+    from multiprocessing import forkserver
+
+    if pid := forkserver._forkserver._forkserver_pid:  # type: ignore[attr-defined]
+        os.kill(pid, signal.SIGKILL)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from gmia_dist.errors import UnusableError
 from gmia_dist.media.view import View
 from gmia_dist.solvers import Solution, solve_many
 
@@ -42,6 +43,17 @@ class Extractor(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
         """
         raise NotImplementedError
 
+    def checked(self, file: BinaryIO, view: View) -> Iterator[Floats]:
+        """The blocks of `extract`: at least one, and all finite."""
+        rows = 0
+        for block in filter(len, self.extract(file, view)):
+            if not np.isfinite(block).all():
+                raise UnusableError("its features are not finite")
+            rows += len(block)
+            yield np.ascontiguousarray(block, np.float32)
+        if not rows:
+            raise UnusableError("too short to give a segment")
+
 
 class Method(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Turns segments into signatures and scores. Its fields are the `[enroll]` settings.
@@ -53,6 +65,7 @@ class Method(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     lam: float | str = "relative:1"
 
     sample_bytes: ClassVar[int] = 0  # of segments that `learn` wants in `Background.recordings`
+    wants_mean: ClassVar[bool] = True  # else `Background.mean` may be the sample's, saving a pass
     calibrated: ClassVar[bool] = True  # report scores as log-likelihood ratios where possible
 
     def learn(self, background: Background) -> Model:
@@ -94,6 +107,10 @@ class Method(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def score(self, probes: Floats, signatures: Floats, norms: Floats, model: Model) -> Floats:
         """A (probes, labels) matrix, higher for more alike. Each depends on its own pair alone."""
         return probes @ signatures.T
+
+    def picture(self, signature: Floats, model: Model) -> NDArray[np.floating]:
+        """A signature for people to look at: a curve, or an image."""
+        return signature
 
 
 def unit_rows(rows: NDArray[np.floating]) -> Floats:

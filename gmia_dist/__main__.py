@@ -1,0 +1,3 @@
+from gmia_dist.cli import main
+
+main(prog_name="gmia-dist")

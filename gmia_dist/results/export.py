@@ -1,0 +1,195 @@
+"""Scores and signatures as files for other tools."""
+
+import re
+import struct
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import quote
+
+import msgspec
+import numpy as np
+
+from gmia_dist.errors import InputError
+from gmia_dist.frontends.base import Floats
+from gmia_dist.results.summary import warn_if_out_of_date
+from gmia_dist.settings import Settings
+from gmia_dist.store.gallery import Gallery
+from gmia_dist.store.layout import State
+from gmia_dist.store.scores import ScoreTable
+from gmia_dist.store.store import Location, Store, fingerprint
+
+LONGEST_NAME = 200  # characters in the name of a picture
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_SUFFIXES = {".csv": "csv", ".npz": "npz", ".ark": "kaldi", ".txt": "kaldi", ".png": "png"}
+
+
+class Exported(msgspec.Struct):
+    what: str
+    format: str
+    path: str
+    count: int
+
+    def __repr__(self) -> str:
+        return f"wrote {self.count:,} {self.what} to {self.path}"
+
+
+def export(store: Location, what: str, path: Location, *, format: str | None = None) -> Exported:
+    """Write `scores` (csv, kaldi) or `signatures` (npz, csv, kaldi, png) to `path`.
+
+    The format follows from the suffix. A path with none is a folder for pictures of faces.
+    """
+    opened, target = Store(store), Path(path).expanduser().absolute()
+    if what not in _WRITERS:
+        raise InputError(f"cannot export {what!r}. Choose scores or signatures.")
+    chosen = format or _SUFFIXES.get(target.suffix.lower() or ".png")
+    if chosen not in _WRITERS[what]:
+        raise InputError(
+            f"{path}: {what} are written as {', '.join(_WRITERS[what])}. End the name in "
+            f"{'.csv or .txt' if what == 'scores' else '.npz, .csv or .ark'}, or give --format."
+        )
+
+    def write(state: State) -> Exported:
+        check_output(opened, state, path)
+        result = ("scores", "score") if what == "scores" else ("gallery", "enroll")
+        count = _WRITERS[what][chosen](opened, opened.result(state, *result), target)
+        warn_if_out_of_date(state, result[0])
+        return Exported(what, chosen, str(target), count)
+
+    return opened.snapshot(write)
+
+
+def check_output(store: Store, state: State, path: Location) -> None:
+    """Refuse to write into the store, or over a list that it was made from."""
+    if "://" in str(path):
+        raise InputError(f"{path}: results are written to a local path")
+    target = Path(path).expanduser().resolve()
+    lists = [url for source in state.sources for url in (source.url, source.trials) if url]
+    if target.is_relative_to(store.url) or target in [Path(url).resolve() for url in lists]:
+        raise InputError(f"{path} is the store's own, or its source. Choose another name.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is complete."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                yield file
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _cell(text: str) -> str:
+    """Text for a CSV file, which no spreadsheet takes for a formula."""
+    formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
+    if formula and not _NUMBER.fullmatch(text):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
+
+
+def _kaldi_key(text: str) -> str:
+    if len(text.split()) != 1 or text != text.strip():
+        raise InputError(f"Kaldi's files cannot hold {text!r}, which has white space. Use CSV.")
+    return text
+
+
+def _write_scores(store: Store, scores: str, path: Path, kaldi: bool) -> int:
+    table, text = ScoreTable(store, scores), _kaldi_key if kaldi else _cell
+    probes, labels = list(map(text, table.probes)), list(map(text, table.labels))
+    targets = ["0", "1", ""]
+    with replacing(path) as file:
+        file.write(b"" if kaldi else b"probe,label,score,target\n")
+        for pairs in table.pairs():
+            rows = zip(*(column.tolist() for column in pairs), strict=True)
+            if kaldi:
+                lines = [f"{labels[b]} {probes[a]} {s:.9g}\n" for a, b, s, _ in rows]
+            else:
+                lines = [f"{probes[a]},{labels[b]},{s:.9g},{targets[t]}\n" for a, b, s, t in rows]
+            file.write("".join(lines).encode())
+    return int(table.attributes["pairs"])
+
+
+def _signatures(store: Store, gallery: str) -> Iterator[tuple[str, Floats]]:
+    template = store.array(f"{gallery}/template")
+    features = template.attributes["features"]
+    rows = (row[:features] for block in template.blocks() for row in block)
+    return zip(store.get(gallery, "label")["label"], rows, strict=True)
+
+
+def _signatures_npz(store: Store, gallery: str, path: Path) -> int:
+    labels, signatures = zip(*_signatures(store, gallery), strict=True)
+    more = store.get(gallery, "lam", "segments")
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, label=labels, signature=signatures, **more)
+    return len(labels)
+
+
+def _signatures_csv(store: Store, gallery: str, path: Path) -> int:
+    with replacing(path) as file:
+        for count, (label, signature) in enumerate(_signatures(store, gallery), 1):
+            if count == 1:
+                file.write(f"label,{','.join(f'x{n}' for n in range(len(signature)))}\n".encode())
+            values = ",".join(f"{value:.9g}" for value in signature.tolist())
+            file.write(f"{_cell(label)},{values}\n".encode())
+    return count
+
+
+def _signatures_kaldi(store: Store, gallery: str, path: Path) -> int:
+    """A binary archive of float vectors, and beside it the script file that indexes it."""
+    if path.suffix == ".scp":
+        raise InputError(f"{path}: name the .ark file. The .scp file is written beside it.")
+    lines = []
+    with replacing(path) as ark:
+        for label, signature in _signatures(store, gallery):
+            ark.write(f"{_kaldi_key(label)} ".encode())
+            lines.append(f"{label} {path}:{ark.tell()}\n")
+            ark.write(b"\0BFV \4" + struct.pack("<i", len(signature)))
+            ark.write(signature.astype("<f4").tobytes())
+    with replacing(path.with_suffix(".scp")) as scp:
+        scp.write("".join(lines).encode())
+    return len(lines)
+
+
+def _signatures_png(store: Store, gallery: str, folder: Path) -> int:
+    from PIL import Image
+
+    settings = Settings.from_dict(store.attributes(gallery)["settings"])
+    if settings.extract.medium != "image":
+        raise InputError(
+            f"{folder}: only faces are written as pictures. End the name in .npz, .csv or .ark."
+        )
+    model = Gallery.published(store, gallery, settings.enroll).model
+    labels = store.get(gallery, "label")["label"].tolist()
+    alike = Counter(label.casefold() for label in labels)  # one name to some file systems
+    for label, signature in _signatures(store, gallery):
+        name = quote(label, safe="").replace(".", "%2E")
+        if len(name) > LONGEST_NAME or alike[label.casefold()] > 1:
+            name = f"{name[:LONGEST_NAME]}-{fingerprint(label)[:8]}"
+        picture = settings.enroll.picture(signature, model)
+        grey = np.interp(picture, np.quantile(picture, [0.005, 0.995]), [0, 255])
+        with replacing(folder / f"{name}.png") as file:
+            Image.fromarray(grey.round().astype(np.uint8)).save(file, "PNG")
+    return len(labels)
+
+
+_WRITERS: dict[str, dict[str | None, Callable[[Store, str, Path], int]]] = {
+    "scores": {
+        "csv": lambda *given: _write_scores(*given, kaldi=False),
+        "kaldi": lambda *given: _write_scores(*given, kaldi=True),
+    },
+    "signatures": {
+        "npz": _signatures_npz,
+        "csv": _signatures_csv,
+        "kaldi": _signatures_kaldi,
+        "png": _signatures_png,
+    },
+}

@@ -1,0 +1,139 @@
+"""The settings of a store: a preset, changed by a TOML file and by single assignments."""
+
+import math
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Meta
+
+from gmia_dist.errors import InputError
+from gmia_dist.frontends.base import Extractor, Method
+from gmia_dist.presets import PRESETS
+from gmia_dist.scoring.metrics import Costs
+from gmia_dist.solvers import parse_lambda
+
+_ALIASES = {"lambda": "lam"}
+
+
+class BackgroundSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Where the background model comes from."""
+
+    store: str = ""  # take the model from this store instead of learning one
+    listed: bool = False  # let the enrolment side of a trial list inform the model
+
+
+class Validation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Cross-validation: error rates where no probes are named, and calibration always."""
+
+    protocol: Literal["folds", "alternate", "leave-one-out", "none"] = "folds"
+    folds: Annotated[int, Meta(ge=2, le=20)] = 3
+    max_labels: Annotated[int, Meta(ge=2)] = 400  # that take part in the folds
+    max_recordings: Annotated[int, Meta(ge=2)] = 15  # of each label that take part in the folds
+
+
+class Settings(NamedTuple):
+    """Everything that shapes a store's results, a section each."""
+
+    preset: str
+    extract: Extractor
+    enroll: Method
+    background: BackgroundSettings
+    validation: Validation
+    evaluate: Costs
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Settings":
+        """The preset that `stored` names, with the values that it holds."""
+        sections: dict[str, Any] = {}
+        for name, kind in _sections(stored["preset"]).items():
+            try:
+                sections[name] = msgspec.convert(stored.get(name, {}), kind, strict=False)
+            except msgspec.ValidationError as error:
+                cause, _, field = str(error).partition(" - at `$")
+                raise InputError(f"setting {name}{field.rstrip('`')}: {cause}") from error
+        parse_lambda(sections["enroll"].lam)
+        return cls(stored["preset"], **sections)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every value, defaults included, as JSON holds it."""
+        stored: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self._asdict()))
+        return stored
+
+    def changed(self, changes: Mapping[str, object]) -> "Settings":
+        """These settings with some replaced. A key is `section.name`, or a name by itself."""
+        stored = self.to_dict()
+        known = [f"{name}.{key}" for name in _sections(self.preset) for key in stored[name]]
+        for key, value in _flattened(changes):
+            section, name = _full_key(key, known, self.preset).split(".")
+            stored[section][name] = _typed(value, stored[section][name])
+        return Settings.from_dict(stored)
+
+
+def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The settings in a TOML file. It may name a `preset` too."""
+    try:
+        config = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from error
+    return {key.lower(): value for key, value in config.items()}
+
+
+def _sections(preset: str) -> dict[str, type[msgspec.Struct]]:
+    if preset not in PRESETS:
+        raise InputError(f"unknown preset {preset!r}. Choose from {', '.join(PRESETS)}.")
+    module, extractor, method = PRESETS[preset]
+    front_end = import_module(f"gmia_dist.frontends.{module}")
+    return {
+        "extract": getattr(front_end, extractor),
+        "enroll": getattr(front_end, method),
+        "background": BackgroundSettings,
+        "validation": Validation,
+        "evaluate": Costs,
+    }
+
+
+def _flattened(changes: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for key, value in changes.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _full_key(typed: str, known: list[str], preset: str) -> str:
+    *section, name = typed.strip().lower().replace("-", "_").split(".")
+    key = ".".join([*section, _ALIASES.get(name, name)])
+    matches = [full for full in known if full == key or full.endswith(f".{key}")]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise InputError(f"setting {typed!r} could be {' or '.join(matches)}. Write it in full.")
+    close = get_close_matches(name, [full.split(".")[1] for full in known], n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    raise InputError(f"unknown setting {typed!r}.{hint}\n{preset} has: {', '.join(known)}")
+
+
+def _typed(value: object, current: object) -> object:
+    """A value as msgspec can convert it, from Python, TOML or the text of a command line."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # JSON has no infinity
+    if hasattr(value, "tolist"):  # NumPy's scalars and arrays
+        return _typed(value.tolist(), current)
+    if isinstance(value, str) and not isinstance(current, str):
+        if value.strip().lower() in ("", "none"):
+            return None
+        if "," in value and not isinstance(current, int | float):
+            return [item.strip() for item in value.strip("[]() ").split(",")]
+    return value

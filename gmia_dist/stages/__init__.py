@@ -1,0 +1,1 @@
+"""Scan, extract, enroll, score and evaluate, as Dask graphs over a store."""

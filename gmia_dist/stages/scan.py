@@ -1,0 +1,131 @@
+"""Scan: a source becomes the store's table of recordings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import pandas as pd
+
+from gmia_dist.corpus import Corpus, locate, read_corpus
+from gmia_dist.errors import InputError
+from gmia_dist.stages.job import Job
+from gmia_dist.store.layout import KINDS, Source, State
+from gmia_dist.store.store import Location, Store, fingerprint
+
+EXAMPLES = 3
+_SAME_RECORDING = ["url", "start", "end", "channel", "label", "role"]
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """A source that has been read, and the store's other sources that stay."""
+
+    source: Source
+    corpus: Corpus
+    others: list[Source]
+
+
+def read_source(
+    store: Store,
+    state: State | None,
+    location: Location,
+    medium: str | None,
+    *,
+    label_pattern: str | None = None,
+    exclude: Sequence[str] = (),
+    trials: Location | None = None,
+    add: bool = False,
+    replace: bool = False,
+) -> Scanned:
+    """Read a source, with the options that the store remembers for it where none are given."""
+    if add and replace:
+        raise InputError("choose one of --add and --replace")
+    url = locate(location)
+    known = {source.url: source for source in state.sources} if state and not replace else {}
+    before = known.pop(url, None)
+    remembered = before or Source(url)
+    source = Source(
+        url,
+        remembered.label_pattern if label_pattern is None else label_pattern,
+        ((exclude,) if isinstance(exclude, str) else tuple(exclude)) or remembered.exclude,
+        remembered.trials if trials is None else locate(trials),
+    )
+    if known and before is None and not add:
+        raise InputError(
+            f"{store.url} was made from {', '.join(known)}, not from {url}.\n"
+            "Use --add to keep what it has and add this source, or --replace to start again."
+        )
+    if known and any(each.trials for each in (source, *known.values())):
+        raise InputError("a trial list sets the roles of one source. Give it a store of its own.")
+    corpus = _read(location, source, medium)
+    source = msgspec.structs.replace(source, layout=corpus.layout)
+    return Scanned(source, corpus, list(known.values()))
+
+
+def scan(job: Job, scanned: Scanned) -> None:
+    """Record the source's recordings beside those of the other sources, which are not reread."""
+    table = scanned.corpus.recordings.assign(source=scanned.source.url)
+    if scanned.others:
+        kept = _kept(job, scanned.others).astype(table.dtypes.to_dict())
+        table = _merged(pd.concat([kept, table]))
+    job.state.sources = sorted([*scanned.others, scanned.source], key=lambda source: source.url)
+    job.state.published["recordings"] = put_recordings(job.store, table, scanned.corpus.trials)
+
+
+def _kept(job: Job, others: list[Source]) -> pd.DataFrame:
+    if path := job.state.published.get("recordings"):
+        table = pd.DataFrame(job.store.get(path))
+        return table[table["source"].isin([source.url for source in others])]
+    medium = job.settings.extract.medium  # a repair removed the table
+    return pd.concat(
+        _read(each.url, each, medium).recordings.assign(source=each.url) for each in others
+    )
+
+
+def _read(location: Location, source: Source, medium: str | None) -> Corpus:
+    return read_corpus(
+        location,
+        medium=medium,
+        label_pattern=source.label_pattern,
+        exclude=source.exclude,
+        trials=source.trials,
+    )
+
+
+def put_recordings(store: Store, table: pd.DataFrame, trials: pd.DataFrame | None = None) -> str:
+    listed = None if trials is None else _put_table(store, "trials", trials)
+    return _put_table(store, "recordings", table, trials=listed, needs=[listed] if listed else [])
+
+
+def _put_table(store: Store, kind: str, table: pd.DataFrame, **attributes: Any) -> str:
+    columns = {name: table[name].to_numpy() for name in KINDS[kind].variables}
+    path = f"{kind}/{fingerprint(columns, attributes)}"
+    if not store.has(path):
+        store.put(path, columns, **attributes, **(_census(table) if kind == "recordings" else {}))
+    return path
+
+
+def _merged(table: pd.DataFrame) -> pd.DataFrame:
+    """Sources side by side. Labels join, but two probes that share a name stay two."""
+    table = table.sort_values("source", kind="stable").reset_index(drop=True)
+    first = table.groupby(_SAME_RECORDING, dropna=False)["source"].transform("first")
+    table = table[table["source"] == first].copy()
+    for column, rows in (("name", table["name"] != ""), ("group", table["role"] == "probe")):
+        shared = rows & (
+            table["source"].where(rows).groupby(table[column]).transform("nunique") > 1
+        )
+        table.loc[shared, column] = table["source"] + ":" + table[column]
+    return table
+
+
+def _census(table: pd.DataFrame) -> dict[str, Any]:
+    labelled = table[table["label"] != ""]
+    firsts = labelled.drop_duplicates("label")
+    examples = firsts.iloc[:: max(1, -(-len(firsts) // EXAMPLES))]
+    roles = table["role"].value_counts()
+    return {
+        "roles": {role: int(roles.get(role, 0)) for role in ("enroll", "probe", "background")},
+        "labels": len(firsts),
+        "examples": dict(zip(examples["name"], examples["label"], strict=True)),
+    }

@@ -1,0 +1,1 @@
+"""The Zarr store: its layout, its objects, and its one writer."""

@@ -1,0 +1,91 @@
+"""Read every published chunk, to find any that is missing or damaged."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import msgspec
+
+from gmia_dist.errors import StoreError
+from gmia_dist.progress import progress
+from gmia_dist.store.layout import COPY, KINDS, State
+from gmia_dist.store.lock import Lock
+from gmia_dist.store.store import Location, Store
+
+THREADS = 4
+
+
+class Check(msgspec.Struct):
+    """What a check found."""
+
+    store: str
+    objects: int
+    damaged: dict[str, str]  # object: what is wrong with it
+    repaired: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return not self.damaged
+
+    def __repr__(self) -> str:
+        if self.ok:
+            return f"{self.store}: all {self.objects:,} objects are intact"
+        advice = (
+            "They are removed. Repeat `gmia-dist run SOURCE STORE`: it remakes only what is gone."
+            if self.repaired
+            else "To repair: `gmia-dist check STORE --repair`, then `gmia-dist run SOURCE STORE`."
+        )
+        heading = f"{self.store}: {len(self.damaged)} of {self.objects:,} objects are damaged"
+        return "\n".join([heading, *(f"  {p}: {why}" for p, why in self.damaged.items()), advice])
+
+
+def check(store: Location, *, repair: bool = False) -> Check:
+    """Verify every checksum. With `repair`, remove what is damaged, for `run` to make again."""
+    opened = Store(store)
+    state = opened.state()
+    if not repair:
+        while (found := _check(opened, state)).damaged and state != (state := opened.state()):
+            pass  # a writer replaced what we were reading
+        return found
+    with Lock(opened):
+        found = _check(opened, state := opened.state())
+        _remove(opened, state, set(found.damaged))
+    found.repaired = bool(found.damaged)
+    return found
+
+
+def _check(store: Store, state: State) -> Check:
+    paths = sorted(store.reachable(state)) + [COPY] * ("gallery" in state.published)
+    damaged = {}
+    with progress("check", len(paths)) as advance, ThreadPoolExecutor(THREADS) as pool:
+        for path, fault in zip(paths, pool.map(partial(_fault, store), paths), strict=True):
+            advance()
+            if fault:
+                damaged[path] = fault
+    intact = COPY in paths and COPY not in damaged
+    if intact and store.attributes(COPY)["gallery"] != state.published["gallery"]:
+        damaged[COPY] = "it is the copy of an earlier gallery"
+    return Check(store.url, len(paths), damaged)
+
+
+def _fault(store: Store, path: str) -> str:
+    try:
+        single = KINDS[path.partition("/")[0]].array
+        for array in [path] if single else [f"{path}/{name}" for name in store.names(path)]:
+            for _ in store.array(array).blocks():
+                pass
+    except StoreError as error:
+        return str(error).splitlines()[0].removeprefix(f"{store.url}: ")
+    return ""
+
+
+def _remove(store: Store, state: State, lost: set[str]) -> None:
+    """Remove objects and all that need them. Intact parts stay, and are not decoded again."""
+    groups = [p for p in store.reachable(state) - lost if not KINDS[p.partition("/")[0]].array]
+    needs = {path: set(store.attributes(path).get("needs", [])) for path in groups}
+    while more := {path for path, needed in needs.items() if needed & lost} - lost:
+        lost |= more
+    state.published = {name: path for name, path in state.published.items() if path not in lost}
+    # Removal comes first: a damaged object that was only unpublished would be taken up again.
+    for path in lost:
+        store.remove(path)
+    store.publish(state)
