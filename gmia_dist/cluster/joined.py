@@ -6,7 +6,7 @@ import os
 import ssl
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gmia_dist import __version__
 from gmia_dist.errors import ClusterError
@@ -59,7 +59,7 @@ def check_versions(client: Client) -> None:
             f"the scheduler at {client.scheduler.address} has no workers. Start some with "
             f"`dask worker {client.scheduler.address}`, or wait for queued ones to join."
         ) from error
-    versions = client.get_versions(packages=["gmia_dist"])
+    versions: Any = client.get_versions(packages=["gmia_dist"])
     python = _minor(versions["client"]["packages"]["python"])
     members = {f"worker {address}": found for address, found in versions["workers"].items()}
     faults = []

@@ -106,23 +106,22 @@ def _decide(
         wanted = None if claim is None else np.array([_position(claim, labels.tolist(), store)])
         labels = labels if wanted is None else labels[wanted]
         threshold, note = _threshold(gallery, rate, len(labels))
-        results = []
-        for first in range(0, len(names), FILES_AT_ONCE):
-            batch, probes = names[first : first + FILES_AT_ONCE], []
-            outcomes: dict[int, Decision] = {}
-            for number, name in enumerate(batch):
+        results = [Decision(name, "unusable", claim) for name in names]
+        for first in range(0, len(results), FILES_AT_ONCE):
+            scored, probes = [], []
+            for result in results[first : first + FILES_AT_ONCE]:
                 try:
-                    segments = _segments(settings.extract, name, view, attributes["width"])
-                    probes.append(settings.enroll.probes([[segments]], gallery.model))
+                    segments = _segments(settings.extract, result.file, view, attributes["width"])
                 except UnusableError as error:
-                    outcomes[number] = Decision(name, "unusable", claim, cause=str(error))
-            raw = gallery.raw_scores(np.concatenate(probes), wanted) if probes else np.empty((0, 1))
-            scored = (number for number in range(len(batch)) if number not in outcomes)
-            for number, scores in zip(list(scored), gallery.reported(raw), strict=True):
-                best = np.argsort(-scores, kind="stable")[:top]
-                candidates = [Candidate(labels[n], float(scores[n])) for n in best]
-                outcomes[number] = _judge(batch[number], candidates, claim, threshold)
-            results += [outcomes[number] for number in range(len(batch))]
+                    result.cause = str(error)
+                else:
+                    scored.append(result)
+                    probes.append(settings.enroll.probes([[segments]], gallery.model))
+            if scored:
+                scores = gallery.reported(gallery.raw_scores(np.concatenate(probes), wanted))
+                for result, row in zip(scored, scores, strict=True):
+                    best = np.argsort(-row, kind="stable")[:top]
+                    _judge(result, [Candidate(labels[n], float(row[n])) for n in best], threshold)
         return Decisions(results, rate, threshold, note)
 
     return store.snapshot(read)
@@ -165,14 +164,13 @@ def _segments(extractor: Extractor, name: str, view: View, width: int) -> Floats
     return np.concatenate(blocks)[: PROBE_BYTES // (4 * width)]
 
 
-def _judge(
-    file: str, candidates: list[Candidate], claim: str | None, threshold: float | None
-) -> Decision:
-    best = candidates[0]
+def _judge(result: Decision, candidates: list[Candidate], threshold: float | None) -> None:
+    result.candidates, result.score = candidates, candidates[0].score
     if threshold is None:
-        return Decision(file, "undecided", claim, best.score, candidates)
-    passed = best.score > threshold
-    if claim is not None:
-        return Decision(file, "accept" if passed else "reject", claim, best.score, candidates)
-    label = best.label if passed else None
-    return Decision(file, "identified" if passed else "unknown", label, best.score, candidates)
+        result.decision = "undecided"
+    elif result.label is not None:
+        result.decision = "accept" if result.score > threshold else "reject"
+    elif result.score > threshold:
+        result.decision, result.label = "identified", candidates[0].label
+    else:
+        result.decision = "unknown"

@@ -6,6 +6,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import quote
@@ -45,7 +46,7 @@ def export(store: Location, what: str, path: Location, *, format: str | None = N
     opened, target = Store(store), Path(path).expanduser().absolute()
     if what not in _WRITERS:
         raise InputError(f"cannot export {what!r}. Choose scores or signatures.")
-    chosen = format or _SUFFIXES.get(target.suffix.lower() or ".png")
+    chosen = format or _SUFFIXES.get(target.suffix.lower() or ".png", "")
     if chosen not in _WRITERS[what]:
         raise InputError(
             f"{path}: {what} are written as {', '.join(_WRITERS[what])}. End the name in "
@@ -181,10 +182,10 @@ def _signatures_png(store: Store, gallery: str, folder: Path) -> int:
     return len(labels)
 
 
-_WRITERS: dict[str, dict[str | None, Callable[[Store, str, Path], int]]] = {
+_WRITERS: dict[str, dict[str, Callable[[Store, str, Path], int]]] = {
     "scores": {
-        "csv": lambda *given: _write_scores(*given, kaldi=False),
-        "kaldi": lambda *given: _write_scores(*given, kaldi=True),
+        "csv": partial(_write_scores, kaldi=False),
+        "kaldi": partial(_write_scores, kaldi=True),
     },
     "signatures": {
         "npz": _signatures_npz,

@@ -21,7 +21,7 @@ class Roc(NamedTuple):
     false_accept: Rates
 
     def equal_error_rate(self) -> float:
-        """Where the curve, drawn straight between its points, has equal misses and false accepts."""
+        """Where the curve, straight between its points, has equal misses and false accepts."""
         return float(crossing(self.miss[None], self.false_accept[None])[0])
 
     def min_cost(self, miss_weight: float, false_accept_weight: float) -> float:

@@ -25,7 +25,7 @@ class Groups:
 
     @classmethod
     def by(cls, index: Index, rows: Rows, names: NDArray[Any], sort: bool = True) -> "Groups":
-        """Group rows by their names. Within a group, recordings are in the order of their hashes."""
+        """Group rows by their names. A group's recordings are in the order of their hashes."""
         codes, unique = pd.factorize(names, sort=sort)
         order = np.lexsort((index["digest"][rows].astype("S16"), codes))
         ends = np.cumsum(np.bincount(codes)).tolist()

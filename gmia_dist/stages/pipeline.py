@@ -1,7 +1,7 @@
 """What the commands do: settle the settings, take the store, run stages in order, publish."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -127,7 +127,7 @@ def _forget_search(state: State) -> None:
         state.inputs.pop(name, None)
 
 
-def _changes(options: dict[str, Any]) -> tuple[str | None, list[tuple[str, Mapping[str, Any]]]]:
+def _changes(options: dict[str, Any]) -> tuple[str | None, list[tuple[str, dict[str, Any]]]]:
     """The preset that is asked for, and changes to its settings with where each came from."""
     config = read_config(options["config"]) if options.get("config") else {}
     in_file = config.pop("preset", None)
@@ -141,7 +141,7 @@ def _changes(options: dict[str, Any]) -> tuple[str | None, list[tuple[str, Mappi
     return None if preset is None else str(preset).lower(), changes
 
 
-def _changed(settings: Settings, changes: list[tuple[str, Mapping[str, Any]]]) -> Settings:
+def _changed(settings: Settings, changes: list[tuple[str, dict[str, Any]]]) -> Settings:
     for origin, values in changes:
         try:
             settings = settings.changed(values)

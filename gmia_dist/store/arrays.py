@@ -138,4 +138,4 @@ class _Strict(WrapperStore[ZarrStore]):
 
 def _array(backend: ZarrStore, path: str, metadata: Any) -> "zarr.Array[Any]":
     config: Any = {"write_empty_chunks": True}
-    return zarr.Array(zarr.AsyncArray(dict(metadata), StorePath(backend, path), config))
+    return zarr.Array(zarr.AsyncArray(metadata, StorePath(backend, path), config))

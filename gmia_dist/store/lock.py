@@ -50,19 +50,20 @@ class Lock:
         self._heartbeat = threading.Thread(target=self._keep, daemon=True)
 
     def __enter__(self) -> "Lock":
-        for _ in range(_ATTEMPTS):
-            self._announce()
-            rival = self._rival()
-            if rival is None:
-                self._heartbeat.start()
-                return self
+        attempts = _ATTEMPTS
+        self._announce()
+        while rival := self._rival():
             self._delete(self.path)
+            if not (attempts := attempts - 1):
+                raise StoreError(
+                    f"{self.store.url} is locked by another writer: process {rival.pid} on "
+                    f"{rival.host}. Wait for it to finish. If it has died on another host, its "
+                    f"lock ends within {LEASE_S:.0f} s."
+                )
             time.sleep(random.uniform(0, 0.1))
-        raise StoreError(
-            f"{self.store.url} is being written by another writer: process {rival.pid} on "
-            f"{rival.host}. Wait for it to finish. If it has died on another host, its lock ends "
-            f"within {LEASE_S:.0f} s."
-        )
+            self._announce()
+        self._heartbeat.start()
+        return self
 
     def __exit__(self, *_: object) -> None:
         self._released.set()
