@@ -98,8 +98,10 @@ def by_folders(source: str, paths: Sequence[str]) -> Labels:
     found = {folder: _label_and_session(folder, divisions) for folder in set(folders)}
     labels = [found[folder][0] for folder in folders]
     if 2 * labels.count("") > len(labels):
+        hint = f" If {some(sorted(divisions))} are labels, add {TOP_FOLDER}." * (len(divisions) > 1)
         raise InputError(
-            f"{source}: the recordings are not in a folder for each label.\n{_suggestion(paths)}"
+            f"{source}: the recordings are not in a folder for each label.{hint}\n"
+            + _suggestion(paths)
         )
     sessions = [found[folder][1] for folder in folders]
     if len(set(labels) - {""}) == 1 and len(below := sorted(set(sessions) - {""})) > 1:
@@ -114,7 +116,8 @@ def by_folders(source: str, paths: Sequence[str]) -> Labels:
 
 
 def _divisions(source: str, children: dict[str, set[str]]) -> set[str]:
-    divisions, pending = set(), [""]
+    divisions: set[str] = set()
+    pending = [""]
     while pending:
         above = pending.pop()
         names = sorted(children[above])

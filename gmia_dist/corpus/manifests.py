@@ -34,7 +34,7 @@ ROLES = {
 
 
 def read_manifest(location: str, request: Request) -> Corpus:
-    """The recordings that a manifest lists. It has a `role` column only if the manifest does."""
+    """The recordings that a manifest lists."""
     table = find_table(location, COLUMNS, required=["path"])
     # Common Voice leaves the quotes in its sentences unescaped, and keeps its audio in clips/.
     common_voice = {"client_id", "sentence"} <= set(table.headings)
@@ -49,6 +49,12 @@ def read_manifest(location: str, request: Request) -> Corpus:
         if cells.empty:
             raise InputError(f"--exclude leaves none of the {listed:,} rows of {location}")
 
+    cells = cells.assign(role=_roles(location, cells, request.role))
+    if request.role:
+        cells = cells[cells["role"] == request.role]
+        if cells.empty:
+            raise InputError(f"{location} has roles, but no row whose role is {request.role}")
+
     folder, advice = locations.parent(location), "Paths are relative to the manifest's folder."
     if common_voice and not any("/" in path for path in cells["path"]):
         folder, advice = (
@@ -58,9 +64,7 @@ def read_manifest(location: str, request: Request) -> Corpus:
     rows = _views(table, cells).join(find_files(location, cells["path"], folder, advice))
     rows["name"] = _names(cells["path"], rows)
     rows["label"], rows["session"] = _labels(location, cells, rows, request)
-    rows["group"] = cells.get("probe", "")
-    if (roles := _roles(location, cells)) is not None:
-        rows["role"] = roles
+    rows["role"], rows["group"] = cells["role"], cells.get("probe", "")
     _check_labels(location, rows, request)
 
     if (repeated := rows.drop(columns="name").duplicated()).any():
@@ -128,10 +132,10 @@ def _labels(
     return found, sessions
 
 
-def _roles(location: str, cells: pd.DataFrame) -> pd.Series | None:
+def _roles(location: str, cells: pd.DataFrame, default: str | None) -> pd.Series | str:
     if "role" not in cells or (cells["role"] == "").all():
-        if "probe" not in cells or (cells["probe"] == "").all():
-            return None
+        if default or "probe" not in cells:
+            return default or "enroll"
         return (cells["probe"] != "").map({True: "probe", False: "enroll"})
     words = cells["role"]
     meanings = {word: ROLES.get(word.lower()) for word in words.unique()}
@@ -145,7 +149,7 @@ def _roles(location: str, cells: pd.DataFrame) -> pd.Series | None:
 
 
 def _check_labels(location: str, rows: pd.DataFrame, request: Request) -> None:
-    roles = rows["role"] if "role" in rows else pd.Series("enroll", index=rows.index)
+    roles = rows["role"]
     if request.needs_labels:
         unlabelled = rows["name"][(roles == "enroll") & (rows["label"] == "")]
         refuse(location, unlabelled, "{} has no label", "A recording needs one to be enrolled.")

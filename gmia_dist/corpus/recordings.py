@@ -55,6 +55,7 @@ class Request:
     medium: str | None
     pattern: re.Pattern[str] | None
     excluded: Callable[[str], object] | None
+    role: str | None
     needs_labels: bool
 
 

@@ -61,19 +61,22 @@ def _tidy_chunks(table: Table) -> Iterator[pd.DataFrame]:
     if max(widths.values(), default=0) > WIDEST_ID:
         raise ValueError("ids too long for a fixed width")
     dtypes = {name: f"S{width}" for name, width in widths.items()}
-    return table.chunks(
+    for rows in table.chunks(
         dtypes | {"score": "float64", "target": "category"},
         tidy=True,
         decimal=table.decimal_mark(sample["score"]),
         na_values={"score": ""},
-    )
+    ):
+        if any(rows[name].dtype != dtype for name, dtype in dtypes.items()):
+            raise ValueError("pandas 2 does not keep the fixed width")
+        yield rows
 
 
 def _factorize(cells: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]]:
     """Codes, and the text of each. Fixed-width bytes are compared eight at a time."""
     if cells.dtype.kind != "S":
         codes, texts = pd.factorize(cells)
-        return codes, [text.decode() if isinstance(text, bytes) else text for text in texts]
+        return codes, texts.tolist()
     if cells.view(np.uint8)[cells.itemsize - 1 :: cells.itemsize].any():
         raise ValueError("an id was cut short")
     number = partial(pd.factorize, size_hint=1024)  # a table sized for every row misses the cache
@@ -84,7 +87,10 @@ def _factorize(cells: NDArray[Any]) -> tuple[NDArray[np.intp], list[str]]:
             codes = number(codes * len(values) + finer)[0] if codes.any() else finer
     examples = np.empty(codes.max() + 1, dtype=np.intp)
     examples[codes] = np.arange(len(cells))
-    return codes, [text.decode() for text in cells[examples].tolist()]
+    texts = [text.decode() for text in cells[examples].tolist()]
+    if '"' in "".join(texts):
+        raise ValueError("a quote after a space was taken for part of an id")
+    return codes, texts
 
 
 class _Ids:

@@ -49,14 +49,11 @@ def read_corpus(
         medium,
         labels.compile_pattern(label_pattern) if label_pattern else None,
         exclusion([exclude] if isinstance(exclude, str) else exclude),
+        role,
         needs_labels=trials is None and role != "probe",
     )
     corpus = _read(location, request)
-    rows = corpus.recordings
-    if role:
-        rows = rows[rows["role"] == role] if "role" in rows else rows.assign(role=role)
-        if rows.empty:
-            raise InputError(f"{location} has roles, but no row whose role is {role}")
+    rows = corpus.recordings.assign(role=role) if role else corpus.recordings
     corpus = replace(corpus, recordings=complete(rows))
     if trials is not None:
         corpus = apply_trials(corpus, locations.locate(trials))

@@ -20,7 +20,7 @@ MAX_LINE = 65_536  # bytes
 HEADER_LINES = 50  # within which the header lies, below any titles
 SEPARATORS = ("\t", ",", ";", "|", " ")  # a space stands for any run of white space
 MAX_COLUMNS = 4096
-CHUNK_CELLS = 1 << 19  # parsed at a time
+CHUNK_CELLS = 1 << 20  # parsed at a time
 EXAMPLES = 5  # that a message lists
 TARGETS = (
     dict.fromkeys(["1", "1.0", "true", "target", "tgt", "yes"], 1)
@@ -158,8 +158,9 @@ class Table:
                 ):
                     if not isinstance(rows.index, pd.RangeIndex):  # made from surplus cells
                         raise self._too_wide(1)
-                    if len(surplus := rows.index[rows[spares].to_numpy().astype(bool).any(axis=1)]):
-                        raise self._too_wide(surplus[0] + 1)
+                    for spare in spares:
+                        if len(surplus := rows.index[rows[spare].to_numpy().astype(bool)]):
+                            raise self._too_wide(surplus[0] + 1)
                     rows.index += self.skipped + 1
                     yield rows[list(dtypes)]
             except pd.errors.ParserError as error:

@@ -75,6 +75,8 @@ def test_role_probe_takes_the_probe_rows_or_else_all(read):
         "d/a.wav",
         "d/b.wav",
     ]
+    grouped = read("path,probe\nd/a.wav,p\nd/b.wav,\n", role="probe")
+    assert grouped["group"].tolist() == ["p", "d/b.wav"]
     with pytest.raises(InputError, match="no row whose role is probe"):
         read("path,label,role\nd/a.wav,x,enroll\n", role="probe")
 

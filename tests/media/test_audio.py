@@ -4,6 +4,7 @@ import random
 import sys
 import tracemalloc
 
+import fsspec
 import numpy as np
 import pytest
 import soundfile
@@ -207,7 +208,7 @@ def test_failing_storage_is_not_blamed_on_the_recording(kind):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", [*SNDFILE, *FFMPEG])
-def test_damaged_files_are_read_or_refused(kind):
+def test_damaged_files_are_read_or_refused(kind, tmp_path):
     whole, rng = encoded(voice(0, 2), kind), random.Random(kind)
     for _ in range(CASES):
         content = whole
@@ -215,8 +216,11 @@ def test_damaged_files_are_read_or_refused(kind):
             at = rng.choice([1, -1]) * rng.randrange(rng.choice([64, 800, len(whole)]))
             patch = rng.choice([rng.randbytes(1), bytes(4), b"\xff" * 4])
             content = patched(content, at % len(whole), patch)
+        (tmp_path / "a").write_bytes(content)
+        view = rng.choice([WHOLE, View(1.25, 1.75)])
         try:
-            assert np.isfinite(read(content, rng.choice([WHOLE, View(1.25, 1.75)]))).all()
+            with rng.choice([open, fsspec.open])(tmp_path / "a", "rb") as file:
+                assert all(np.isfinite(piece).all() for piece in read_audio(file, view, RATE))
         except UnusableError as error:
             assert str(error)
 
