@@ -25,20 +25,22 @@ from gmia_dist.frontends.base import (
     unit_rows,
 )
 from gmia_dist.frontends.voice import features
-from gmia_dist.frontends.voice.features import BINS, spectra_of
+from gmia_dist.frontends.voice.features import BINS, FRAMES, spectra_of
 from gmia_dist.frontends.voice.nuisance import Nuisance
-from gmia_dist.frontends.voice.sounds import Frames, Sounds
+from gmia_dist.frontends.voice.sounds import DIMENSIONS, Sounds, speech_frames
 from gmia_dist.media.audio import read_audio
 from gmia_dist.media.view import View
 from gmia_dist.scoring.cohort import MIN_COHORT, cohort_statistics, normalise
-from gmia_dist.solvers import Solution, solve_many
+from gmia_dist.solvers import Solution
 
 SHORTEST = 0.1  # seconds, below which a recording is unusable
 EXCERPT = 16  # rows: longer recordings are learned from in parts of at most this many
+ROWS = 128  # in a GMIA problem, about: more speech makes longer stretches
+RANK = 128  # directions of within-speaker variation that are damped
 COHORT = 256  # the most speakers in the cohort
 CLOSEST = 40  # of them, that normalise a score
-VOICE_SHRINKAGE, SPECTRUM_SHRINKAGE = 1.0, 0.5  # see Nuisance.learn
-SPECTRUM_MATCH = 2.5  # cohort standard deviations, from which a spectrum score counts
+VOICE_SHRINKAGE, SPECTRUM_SHRINKAGE = 1.0, 0.25  # see Nuisance.learn
+SPECTRUM_MATCH = 3  # cohort standard deviations, from which a spectrum score counts
 ENVELOPE = 40  # cosines that span a spectrum's smooth shape, which channels change
 USUAL_NORMS = np.array([0, 0.015, 0, 0.04], dtype=np.float32)  # where there is no cohort
 PARTS = (np.s_[:, :-BINS], np.s_[:, -BINS:])  # of signatures: voice, spectrum
@@ -64,45 +66,49 @@ class Speech(Method, frozen=True, kw_only=True):
     """GMIA on whitened sound offsets and on whitened spectra, with cohort-normalised scores."""
 
     classes: Annotated[int, msgspec.Meta(ge=2, le=256)] = 64  # of sounds
-    spectrum_weight: Annotated[float, msgspec.Meta(ge=0, le=100)] = 1.0  # 0: the voice part alone
+    spectrum_weight: Annotated[float, msgspec.Meta(ge=0, le=100)] = 1.5  # 0: the voice part alone
     whiten: bool = True  # by the within-speaker covariance
     cohort: bool = True  # normalise scores
 
     sample_bytes: ClassVar[int] = 96 * 2**20  # about 70 minutes
+    wants_mean: ClassVar[bool] = False
 
     def learn(self, background: Background) -> Model:
         if len(np.unique(background.labels)) < 2:
             return _untrained_model(self.classes)
         excerpts, labels = _excerpts(background)
-        frames = [Frames.of(rows) for rows in excerpts]
+        frames = [speech_frames(rows) for rows in excerpts]
         sounds = Sounds.learn(frames, self.classes)
-        offsets = unit_rows(np.array([sounds.offsets([each]).sum(axis=0) for each in frames]))
-        spectra = np.array([_mean_spectrum(rows) for rows in excerpts])
-        voice = Nuisance.learn(offsets, labels, VOICE_SHRINKAGE)
-        spectrum = Nuisance.learn(spectra, labels, SPECTRUM_SHRINKAGE)
-        if not self.whiten:
-            voice, spectrum = (Nuisance(n.centre, n.basis[:0]) for n in (voice, spectrum))
-        model = _model(sounds, voice, spectrum)
-        speakers = [np.flatnonzero(labels == label) for label in np.unique(labels)[:COHORT]]
-        cohort = self.signatures([[excerpts[at] for at in own] for own in speakers], model)
-        return model | {"cohort": cohort.signature[: COHORT * self.cohort]}
+        sums = np.concatenate([sounds.sums(each, each.shape[1]) for each in frames])
+        offsets = unit_rows(sounds.offsets(sums, sums[..., -1]))
+        # Spectra change with the words far more than offsets do, and so need more samples.
+        halves = [spectra_of(rows, -(-len(rows) // 2))[0] for rows in excerpts]
+        spectra, owners = np.concatenate(halves), np.repeat(labels, [len(each) for each in halves])
+
+        rank = RANK if self.whiten else 0
+        voice, voices = Nuisance.learn(offsets, labels, VOICE_SHRINKAGE, rank)
+        spectrum, means = Nuisance.learn(spectra, owners, SPECTRUM_SHRINKAGE, rank)
+        cohort = _join(voice.whiten(unit_rows(voices)), spectrum.whiten(means))
+        return _model(sounds, voice, spectrum, cohort[: COHORT if self.cohort else 0])
 
     def problems(self, group: Group, model: Model) -> list[Floats]:
-        sounds = Sounds(*(_floats(model, name) for name in Sounds._fields))
-        spectra, shares = spectra_of(np.concatenate(group))
+        """A row for each half second, or for each longer stretch where there is much speech."""
+        pooled = -(-sum(map(len, group)) // ROWS)
+        sounds = Sounds(_floats(model, "mixture"), _floats(model, "whiteners"))
+        sums = np.concatenate([sounds.sums(speech_frames(rows), pooled * FRAMES) for rows in group])
+        spectra, shares = map(
+            np.concatenate, zip(*(spectra_of(rows, pooled) for rows in group), strict=True)
+        )
         return [
-            sounds.offsets([Frames.of(rows) for rows in group]),
+            sounds.offsets(sums, sums[..., -1].sum(axis=0)),
             _nuisance("spectrum", model).whiten(spectra) * shares,
         ]
 
     def assemble(self, solved: Sequence[Sequence[Solution]], model: Model) -> Signatures:
-        voices, spectra = (
-            np.stack([s.signature for s in part]) for part in zip(*solved, strict=True)
-        )
-        voices = unit_rows(_nuisance("voice", model).whiten(voices))
-        return Signatures(
-            unit_rows(np.hstack([voices, spectra])), np.array([voice.lam for voice, _ in solved])
-        )
+        voices = unit_rows(np.stack([voice.vector for voice, _ in solved]))
+        spectra = np.stack([spectrum.vector for _, spectrum in solved])
+        lams = np.array([voice.lam for voice, _ in solved])
+        return Signatures(_join(_nuisance("voice", model).whiten(voices), spectra), lams)
 
     def norms(self, signatures: Floats, model: Model) -> Floats:
         """The cohort's mean and spread for the voice, then for the spectrum."""
@@ -127,31 +133,32 @@ class Speech(Method, frozen=True, kw_only=True):
 
     def frames(self, segments: Floats) -> Floats:
         """A recording's speech frames: cepstra and their derivatives, less their mean."""
-        return Frames.of(segments).features
+        return speech_frames(segments).T
 
     def picture(self, signature: Floats, model: Model) -> Floats:
         """The spectrum part, from 0 Hz to half the rate. It is zero above 4 kHz."""
         return np.pad(signature[-BINS:], (0, features.LONG_FRAME // 2 + 1 - BINS))
 
 
-def _model(sounds: Sounds, voice: Nuisance, spectrum: Nuisance) -> Model:
+def _model(sounds: Sounds, voice: Nuisance, spectrum: Nuisance, cohort: Floats) -> Model:
     return {
         **sounds._asdict(),
         "voice_centre": voice.centre,
         "voice_basis": voice.basis,
         "spectrum_centre": spectrum.centre,
         "spectrum_basis": spectrum.basis,
-        "cohort": np.empty((0, len(voice.centre) + BINS), dtype=np.float32),
+        "cohort": cohort,
     }
 
 
 def _untrained_model(classes: int) -> Model:
     """What stands in when there are no two speakers to learn from."""
     sounds = Sounds.untrained(classes)
-    nothing = np.zeros((1, sounds.means.size), dtype=np.float32)
+    nothing = np.zeros((1, classes * DIMENSIONS), dtype=np.float32)
     envelope = np.cos(np.outer(np.arange(ENVELOPE), np.arange(BINS) + 0.5) * np.pi / BINS)
     spectrum = Nuisance(np.zeros(BINS, dtype=np.float32), unit_rows(envelope))
-    return _model(sounds, Nuisance(nothing[0], nothing), spectrum)
+    cohort = np.empty((0, nothing.size + BINS), dtype=np.float32)
+    return _model(sounds, Nuisance(nothing[0], nothing), spectrum, cohort)
 
 
 def _excerpts(background: Background) -> tuple[list[Floats], NDArray[np.intp]]:
@@ -165,9 +172,8 @@ def _excerpts(background: Background) -> tuple[list[Floats], NDArray[np.intp]]:
     return [rows for each in parts for rows in each], labels
 
 
-def _mean_spectrum(rows: Floats) -> Floats:
-    spectra, shares = spectra_of(rows)
-    return (shares * spectra).sum(axis=0) / max(shares.sum(), 1e-6)
+def _join(voices: Floats, spectra: Floats) -> Floats:
+    return np.hstack([unit_rows(voices), unit_rows(spectra)]) * np.float32(0.5**0.5)
 
 
 def _floats(model: Model, name: str) -> Floats:

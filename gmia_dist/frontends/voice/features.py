@@ -50,9 +50,15 @@ def cepstra_of(rows: Floats) -> tuple[Floats, NDArray[np.intp]]:
     return cepstra, np.flatnonzero(rows[:, :FRAMES])
 
 
-def spectra_of(rows: Floats) -> tuple[Floats, Floats]:
-    """The (n, BINS) centred log spectra, and the (n, 1) share of each row that they stand for."""
-    return rows[:, -BINS:], rows[:, -BINS - 1, None]
+def spectra_of(rows: Floats, pooled: int) -> tuple[Floats, Floats]:
+    """The mean log spectrum of about every `pooled` rows, and as (n, 1) the share that is speech."""
+    spectra, shares = rows[:, -BINS:], rows[:, -BINS - 1, None]
+    if pooled == 1:
+        return spectra, shares
+    count = max(1, round(len(rows) / pooled))
+    starts = np.arange(count) * len(rows) // count
+    totals = np.add.reduceat(shares, starts)
+    return np.add.reduceat(spectra * shares, starts) / totals, totals / pooled
 
 
 def _cepstra(samples: Floats, rows: int) -> tuple[NDArray[np.bool_], Floats]:
@@ -73,10 +79,10 @@ def _fine_spectra(samples: Floats, rows: int) -> tuple[Floats, Floats]:
     power = np.einsum("ij,ij->i", magnitudes, magnitudes)
     loud = power > LONG_QUIET * _level(power)
     magnitudes += LONG_FLOOR * magnitudes[loud].mean()
-    weights = loud.reshape(rows, 1, LONG_FRAMES) / np.float32(LONG_FRAMES)
+    weights = np.maximum(loud, np.float32(1e-3)).reshape(rows, 1, LONG_FRAMES) / LONG_FRAMES
     logs = np.log(magnitudes, out=magnitudes).reshape(rows, LONG_FRAMES, BINS)
     shares = weights.sum(axis=2)
-    spectra = (weights @ logs)[:, 0] / np.maximum(shares, 1 / LONG_FRAMES)
+    spectra = (weights @ logs)[:, 0] / shares
     return shares, spectra - spectra.mean(axis=1, keepdims=True)
 
 

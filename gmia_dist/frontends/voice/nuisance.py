@@ -5,9 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gmia_dist.frontends.base import Floats
-
-RANK = 256  # the most directions that are damped
+from gmia_dist.frontends.base import Floats, unit_rows
 
 
 class Nuisance(NamedTuple):
@@ -17,21 +15,28 @@ class Nuisance(NamedTuple):
     basis: Floats  # B, (rank, D), with orthogonal rows shorter than 1
 
     @classmethod
-    def learn(cls, vectors: Floats, labels: NDArray[np.intp], shrinkage: float) -> "Nuisance":
-        """Learn from a vector for each recording.
+    def learn(
+        cls, vectors: Floats, labels: NDArray[np.intp], shrinkage: float, rank: int
+    ) -> tuple["Nuisance", Floats]:
+        """Learn from samples of speakers 0, 1, 2, ..., and return each one's mean too.
 
-        The covariance is shrunk by adding `shrinkage` times its mean non-zero eigenvalue.
+        The covariance is cut to `rank`, and `shrinkage` times its mean non-zero eigenvalue is added.
         """
-        members = (labels == np.unique(labels)[:, None]).astype(np.float32)
+        members = (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float32)
         means = members @ vectors / members.sum(axis=1, keepdims=True)
-        deviations = vectors - members.T @ means
-        values, rotation = np.linalg.eigh(deviations @ deviations.T)
-        freedom = len(vectors) - len(means)
-        ridge = shrinkage * values.sum() / max(freedom, 1)
-        kept = np.flatnonzero(values > 1e-3 * ridge)[::-1][: min(RANK, freedom)]
+        deviations = vectors - means[labels]
+        freedom = min(len(vectors) - len(means), vectors.shape[1])
+        ridge = shrinkage * np.vdot(deviations, deviations) / max(freedom, 1)
+        if len(vectors) <= vectors.shape[1]:
+            values, rotation = np.linalg.eigh(deviations @ deviations.T)
+        else:
+            values, rotation = np.linalg.eigh(deviations.T @ deviations)
+        kept = np.flatnonzero(values > 1e-3 * ridge)[::-1][:rank]
+        directions = rotation[:, kept].T
+        if len(vectors) <= vectors.shape[1]:
+            directions = unit_rows(directions @ deviations)
         damping = 1 - (1 + values[kept] / ridge) ** -0.5
-        basis = (rotation[:, kept] * np.sqrt(damping / values[kept])).T @ deviations
-        return cls(means.mean(axis=0), basis)
+        return cls(means.mean(axis=0), np.sqrt(damping)[:, None] * directions), means
 
     def whiten(self, rows: Floats) -> Floats:
         centred = rows - self.centre

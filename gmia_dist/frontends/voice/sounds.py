@@ -1,6 +1,6 @@
 """Classes of speech sounds, and how a speaker's frames are offset from each class's mean."""
 
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,8 @@ COARSE = 14  # cepstra that decide a frame's class, with their slopes. Finer one
 CUES = np.r_[:COARSE, CEPSTRA : CEPSTRA + COARSE]
 DYNAMIC_GAIN = 1.4  # derivatives average out sooner than cepstra, so their means are surer
 
-TRAINING_FRAMES = 40_000
+MIXTURE_FRAMES = 30_000  # that the mixture is fitted to
+SPREAD_FRAMES = 200_000  # that each class's mean and covariance come from
 CLASS_FRAMES = 150  # little speech is given fewer classes, with about this many frames each
 ITERATIONS = 8
 SOFTNESS = 0.7  # log-likelihoods are scaled by this, to share each frame among more classes
@@ -23,110 +24,117 @@ PRIOR_FRAMES = 150  # the weight of the pooled covariance in each class's own
 SHRINKAGE = 0.05  # of a class's covariance, as a fraction of its mean eigenvalue
 RELEVANCE = 10  # frames at which a class's offset is half trusted
 EVENNESS = 0.75  # 1 gives all classes that were heard one weight, 0 weighs them by their frames
-STRETCH = 50  # frames of speech in a row of GMIA's matrix
 
 
-class Frames(NamedTuple):
-    """The speech frames of one recording."""
-
-    features: Floats  # (frames, DIMENSIONS): cepstra and their derivatives, less their mean
-    cues: Floats  # (frames, 2 len(CUES) + 1): the standardised CUES, their squares, and 1
-
-    @classmethod
-    def of(cls, rows: Floats) -> "Frames":
-        cepstra, speech = cepstra_of(rows)
-        slopes = _derivative(cepstra[:, :SLOPES])
-        features = np.hstack([cepstra, slopes, _derivative(slopes[:, :CURVES])])[speech]
-        average = np.full(len(features), 1 / len(features), dtype=np.float32)
-        features -= average @ features  # a fixed filter adds a constant to cepstra
-        cues = features[:, CUES]
-        cues /= np.sqrt(average @ (cues * cues)) + 1e-6
-        return cls(features, np.hstack([cues, cues * cues, np.ones_like(cues[:, :1])]))
+def speech_frames(rows: Floats) -> Floats:
+    """(DIMENSIONS, frames): a recording's cepstra and their derivatives, less their mean."""
+    cepstra, speech = cepstra_of(rows)
+    frames = np.empty((DIMENSIONS, len(cepstra)), dtype=np.float32)
+    frames[:CEPSTRA] = cepstra.T
+    frames[CEPSTRA:-CURVES] = _derivative(frames[:SLOPES])
+    frames[-CURVES:] = _derivative(frames[CEPSTRA : CEPSTRA + CURVES])
+    frames = frames.take(speech, axis=1)
+    frames -= frames.mean(axis=1, keepdims=True)  # a fixed filter adds a constant to cepstra
+    return frames
 
 
 class Sounds(NamedTuple):
-    """A Gaussian mixture over the cues, and each class's spread of features."""
+    """A Gaussian mixture that classifies frames, and the whitening of each class."""
 
-    mixture: Floats  # (classes, cues): times a frame's cues, its log-likelihood in each class
-    means: Floats  # (classes, DIMENSIONS)
-    whiteners: Floats  # (classes, DIMENSIONS, DIMENSIONS)
+    mixture: Floats  # (classes, 2 len(CUES) + 1): takes `_cues` to log-likelihoods
+    whiteners: Floats  # (classes, DIMENSIONS + 1, DIMENSIONS): take (x, 1) to (x - mean) C^-1/2
 
     @classmethod
-    def learn(cls, recordings: list[Frames], classes: int) -> "Sounds":
-        features, cues = map(np.concatenate, zip(*recordings, strict=True))
-        classes = min(classes, 2 + len(cues) // CLASS_FRAMES)
-        order = np.random.default_rng(0).permutation(len(cues))
-        mixture = _fit_mixture(cues[order[:TRAINING_FRAMES]], classes)
+    def learn(cls, recordings: Sequence[Floats], classes: int) -> "Sounds":
+        """Learn from the `speech_frames` of some recordings."""
+        total = sum(each.shape[1] for each in recordings)
+        step = -(-total // SPREAD_FRAMES)
+        frames = np.hstack([each[:, ::step] for each in recordings])
+        cues = np.hstack([_cues(each[:, ::step]) for each in recordings])
+        chosen = np.random.default_rng(0).permutation(cues.shape[1])[:MIXTURE_FRAMES]
+        mixture = SOFTNESS * _fit_mixture(cues[:, chosen], min(classes, 2 + total // CLASS_FRAMES))
 
-        posteriors = _posteriors(SOFTNESS * mixture, cues)
-        means = posteriors @ features / (posteriors.sum(axis=1, keepdims=True) + 1e-6)
+        posteriors = _posteriors(mixture, cues)
+        means = posteriors @ frames.T / posteriors.sum(axis=1, keepdims=True)
         nearest = posteriors.argmax(axis=0)
-        residuals = [features[nearest == at] - mean for at, mean in enumerate(means)]
-        scatter = np.array([each.T @ each for each in residuals], dtype=np.float64)
-        counts = np.bincount(nearest, minlength=classes)[:, None, None]
-        covariances = (scatter + PRIOR_FRAMES * scatter.sum(axis=0) / len(cues)) / (
-            counts + PRIOR_FRAMES
-        )
-        values, vectors = np.linalg.eigh(covariances)
+        residuals = frames.T - means[nearest]
+        members = [residuals[nearest == at] for at in range(len(means))]
+        scatter = np.array([each.T @ each for each in members], dtype=np.float64)
+        scatter += PRIOR_FRAMES * scatter.sum(axis=0) / len(nearest)
+        counts = np.array([len(each) + PRIOR_FRAMES for each in members])
+        values, vectors = np.linalg.eigh(scatter / counts[:, None, None])
         values += SHRINKAGE * values.mean(axis=1, keepdims=True) + 1e-6
-        whiteners = (vectors / np.sqrt(values)[:, None]) @ vectors.mT
-        whiteners[..., CEPSTRA:] *= DYNAMIC_GAIN
-        return cls(mixture, means, whiteners.astype(np.float32))
+        roots = (vectors / np.sqrt(values)[:, None]) @ vectors.mT
+        roots[..., CEPSTRA:] *= DYNAMIC_GAIN
+        return cls(mixture, np.hstack([roots, -means[:, None] @ roots], dtype=np.float32))
 
     @classmethod
     def untrained(cls, classes: int) -> "Sounds":
         """Arbitrary classes. Their means are unknown, so the cues, which follow them, go unused."""
-        centres = np.random.default_rng(0).standard_normal((classes, len(CUES)), "f4") / 2
+        centres = np.random.default_rng(0).standard_normal((classes, len(CUES)), np.float32) / 2
         mixture = _mixture(np.ones(classes, dtype=np.float32), centres, np.ones_like(centres))
         # A cepstrum's spread falls with its index, and by about 3 with each derivative.
         gains = np.r_[:CEPSTRA, 0 : 3 * SLOPES : 3, 0 : 9 * CURVES : 9].astype(np.float32)
         gains[CUES] = 0
-        means = np.zeros((classes, DIMENSIONS), dtype=np.float32)
-        return cls(mixture, means, np.tile(np.diag(gains), (classes, 1, 1)))
+        whitener = np.eye(DIMENSIONS + 1, DIMENSIONS, dtype=np.float32) * gains
+        return cls(SOFTNESS * mixture, np.tile(whitener, (classes, 1, 1)))
 
-    def offsets(self, recordings: list[Frames]) -> Floats:
-        """A row for each stretch of one speaker's speech: its whitened offset in every class.
+    def sums(self, frames: Floats, stretch: int) -> Floats:
+        """(stretches, classes, DIMENSIONS + 1): each class's sum of frames, and then their count.
 
-        The mean row is the speaker's mean offsets, each shrunk by how seldom its class was heard.
+        The frames are cut evenly into stretches of about `stretch`.
         """
-        mixture = SOFTNESS * self.mixture
-        sums, heard = [], np.zeros(len(mixture), dtype=np.float32)
-        for features, cues in recordings:
-            stretches = max(1, round(len(features) / STRETCH))
-            edges = np.arange(stretches + 1) * len(features) // stretches
-            for start, end in pairwise(edges):
-                posteriors = _posteriors(mixture, cues[start:end])
-                counts = posteriors.sum(axis=1)
-                sums.append(posteriors @ features[start:end] - counts[:, None] * self.means)
-                heard += counts
-        whitened = np.stack(sums, axis=1) @ self.whiteners
-        weights = ((heard + RELEVANCE) / (heard + RELEVANCE).mean()) ** -EVENNESS
-        whitened *= (weights * len(sums) / heard.sum())[:, None, None]
-        return whitened.transpose(1, 0, 2).reshape(len(sums), -1)
+        count = frames.shape[1]
+        stretches = max(1, round(count / stretch))
+        padded = np.zeros((DIMENSIONS + 1, count + -count % stretches), dtype=np.float32)
+        padded[:-1, :count], padded[-1, :count] = frames, 1
+        posteriors = _posteriors(self.mixture, _cues(padded))
+        by_class = posteriors.reshape(len(posteriors), stretches, -1).transpose(1, 0, 2)
+        return by_class @ padded.reshape(len(padded), stretches, -1).transpose(1, 2, 0)
+
+    def offsets(self, sums: Floats, heard: Floats) -> Floats:
+        """For each row of `sums`, its whitened offsets from all class means, end to end.
+
+        `heard` is how many frames the speaker has in each class, as (classes,) or for each row.
+        """
+        counts = heard + RELEVANCE
+        weights = (counts / counts.mean(axis=-1, keepdims=True)) ** -EVENNESS
+        offsets = np.empty((*sums.shape[:2], DIMENSIONS), dtype=np.float32)
+        weighted = sums * (weights / sums[..., -1].mean())[..., None]
+        np.matmul(weighted.swapaxes(0, 1), self.whiteners, out=offsets.swapaxes(0, 1))
+        return offsets.reshape(len(sums), -1)
 
 
 def _derivative(frames: Floats) -> Floats:
     """The least-squares slope over five frames."""
-    padded = np.concatenate([frames[[0, 0]], frames, frames[[-1, -1]]])
-    return 0.2 * (padded[4:] - padded[:-4]) + 0.1 * (padded[3:-1] - padded[1:-3])
+    first, last = frames[:, :1], frames[:, -1:]
+    padded = np.concatenate([first, first, frames, last, last], axis=1)
+    return 0.2 * (padded[:, 4:] - padded[:, :-4]) + 0.1 * (padded[:, 3:-1] - padded[:, 1:-3])
+
+
+def _cues(frames: Floats) -> Floats:
+    """The CUES of one recording's frames at unit variance, their squares, and a row of ones."""
+    chosen = frames[CUES]
+    chosen /= np.sqrt(np.vecdot(chosen, chosen) / chosen.shape[1])[:, None] + 1e-6
+    return np.concatenate([chosen, chosen * chosen, np.ones_like(chosen[:1])])
 
 
 def _posteriors(mixture: Floats, cues: Floats) -> Floats:
     """Each class's share of each frame, as (classes, frames)."""
-    shares = mixture @ cues.T
+    shares = mixture @ cues
     shares -= shares.max(axis=0)
     np.maximum(shares, -30, out=shares)  # subnormal numbers are slow
     np.exp(shares, out=shares)
-    shares /= shares.sum(axis=0)
+    shares *= 1 / shares.sum(axis=0)
     return shares
 
 
 def _fit_mixture(cues: Floats, classes: int) -> Floats:
     """Expectation-maximisation with diagonal covariances, from the first frames as means."""
-    means = cues[np.arange(classes) % len(cues), : len(CUES)]
-    mixture = _mixture(np.ones(classes, dtype=np.float32), means, np.ones_like(means))
+    means = cues[: len(CUES), :classes].T
+    mixture = _mixture(np.ones(len(means), dtype=np.float32), means, np.ones_like(means))
     for _ in range(ITERATIONS):
-        moments = _posteriors(mixture, cues) @ cues
+        moments = _posteriors(mixture, cues) @ cues.T
         first, second, counts = np.split(moments, [len(CUES), -1], axis=1)
         # Each class has RELEVANCE frames more, of the cues' overall mean 0 and variance 1.
         counts += RELEVANCE
