@@ -108,7 +108,7 @@ def cg(problem: Problem, lam: float, size: Survey, monitor: Monitor) -> Array:
         direction = preconditioned - (preconditioned @ image) / curvature * direction
         direction, pull = residual_of(direction, 0.0)
         image = -pull
-        curvature = direction @ image
+        curvature = float(direction @ image)
         least_seen = min(least_seen, curvature / (direction @ direction))
         length = (residual @ direction) / curvature
         vector, residual, fresh = vector + length * direction, residual - length * image, False

@@ -102,8 +102,13 @@ def _spectrum(gram: Array) -> tuple[Array, Array]:
     return np.maximum(values, 0), vectors
 
 
-def _triangle(blocks: Blocks, last_column: PerRow) -> Array:
+def triangular_factor(rows: Array, last_column: PerRow) -> Array:
     """R of the QR factors of [X, last_column]. Unlike X'X, it keeps the condition number of X."""
+    joined = np.column_stack([rows, np.full(len(rows), last_column)])
+    return np.asarray(np.linalg.qr(joined, mode="r"))
+
+
+def _triangle(blocks: Blocks, last_column: PerRow) -> Array:
     return blocks.run(Pass(_qr, tile_rows=_tile_rows(blocks), combine=_merge_qr), last_column)[0]
 
 
@@ -136,7 +141,7 @@ def _larger(left: Terms, right: Terms) -> Terms:
 
 
 def _qr(rows: Array, last_column: PerRow) -> Terms:
-    return (np.linalg.qr(np.column_stack([rows, np.full(len(rows), last_column)]), mode="r"),)
+    return (triangular_factor(rows, last_column),)
 
 
 def _merge_qr(left: Terms, right: Terms) -> Terms:

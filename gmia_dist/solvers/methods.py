@@ -14,6 +14,7 @@ from gmia_dist.solvers.problem import Problem, Survey, survey
 from gmia_dist.solvers.solution import Array, Solution
 from gmia_dist.solvers.subset import Subsets, literal, subset
 
+METHODS = ("direct", "cg", "subset", "literal")
 LANCZOS_STEPS = 100
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gmia_dist.errors import GmiaError, InputError
+from gmia_dist.errors import GmiaError
 from gmia_dist.solvers.blocks import Blocks
 from gmia_dist.solvers.problem import NEGLIGIBLE, Survey
 from gmia_dist.solvers.solution import Array
@@ -29,10 +29,6 @@ class Monitor:
     tol: float = TOLERANCE
     max_passes: int = MAX_PASSES
     errors: list[float] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        if not 0 < self.tol < 1:
-            raise InputError(f"the tolerance must be between 0 and 1, and is {self.tol}.")
 
     def resume(self, method: str, lam: float, size: Survey) -> Array | None:
         """The state that an interrupted solve of this problem reached, if there is one."""

@@ -23,7 +23,8 @@ class Problem:
 
     def relative(self, error: float, vector: Array) -> float:
         """An error in w, as a share of the answer's length."""
-        return float(error / max(np.linalg.norm(vector + self.offset), np.finfo(float).tiny))
+        length = float(np.linalg.norm(vector + self.offset))
+        return float(error) / length if length else np.inf
 
 
 class Survey(NamedTuple):

@@ -72,7 +72,7 @@ def _solve_batch(batch: Array, rule: Lambda, vectors: Array, lams: Array) -> Non
         cells = batch.reshape(len(batch), -1)
         with np.errstate(over="ignore", invalid="ignore"):
             traces = np.vecdot(cells, cells).astype(np.float64)
-        lams[:] = rule.absolute(traces / batch.shape[1])
+            lams[:] = rule.absolute(traces / batch.shape[1])
         usable = (traces > np.finfo(batch.dtype).tiny ** 0.5) & (traces < np.inf)
         narrow = usable & (traces <= FLOAT32_CONDITION * lams)
         wide = usable & ~narrow & (lams > NEGLIGIBLE * traces)

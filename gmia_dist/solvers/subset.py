@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from gmia_dist.errors import InputError
 from gmia_dist.solvers.blocks import Pass, Terms, cut, take
 from gmia_dist.solvers.monitor import ConvergenceError, Monitor, least_eigenvalue, precision
 from gmia_dist.solvers.problem import NEGLIGIBLE, Problem, Survey
@@ -24,6 +23,7 @@ from gmia_dist.solvers.solution import Array
 
 SUBSET_ROWS = 256
 REMEMBERED_SWEEPS = 6
+DISTINCT = 1e-4  # moves more nearly dependent than this would magnify their rounding errors
 DAMPING = 8  # in units of the rounding error of a subset's Gram matrix
 
 
@@ -31,13 +31,9 @@ DAMPING = 8  # in units of the rounding error of a subset's Gram matrix
 class Subsets:
     """How a sweep draws its subsets: it deals the blocks into groups, and shuffles each group."""
 
-    rows: int = SUBSET_ROWS
-    blocks_per_group: int = 16
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if self.rows < 1 or self.seed < 0:
-            raise InputError("the subset size must be at least 1, and the seed at least 0.")
+    rows: int
+    blocks_per_group: int
+    seed: int
 
     def groups(self, blocks: int, sweep: int) -> Iterator[tuple[Array, int]]:
         """The blocks of each group, and the seed of its shuffle."""
@@ -81,11 +77,12 @@ def subset(problem: Problem, lam: float, size: Survey, subsets: Subsets, monitor
     least_seen, last_move, failed_checks = np.inf, 0.0, 0
     while True:
         dtype = precision(blocks, lam, size, failed_checks)
-        swept = _sweep(problem, lam, subsets, len(monitor.errors), dtype, vector, weights)
-        moves.append((swept[0] - vector, swept[1] - weights))
-        moves[-1] = along, by = _best_move(moves, vector, lam * weights - targets, lam)
+        along, by = _sweep(problem, lam, subsets, len(monitor.errors), dtype, vector, weights)
+        moves.append((along, by))
+        further = _best_move(moves, vector + along, lam * (weights + by) - targets, lam)
+        moves[-1] = along, by = along + further[0], by + further[1]
         vector, weights = vector + along, weights + by
-        if by.any():
+        if by @ by:
             least_seen = min(least_seen, (along @ along) / (by @ by))
 
         # If moves shrink geometrically, the next is about the error. That says when to check.
@@ -93,7 +90,7 @@ def subset(problem: Problem, lam: float, size: Survey, subsets: Subsets, monitor
         error, last_move = move * move / max(move, last_move, np.finfo(float).tiny), move
         if error <= monitor.tol / 2 or failed_checks:
             misfit, exact = check(vector, weights)
-            drift = np.linalg.norm(vector - exact)
+            drift = float(np.linalg.norm(vector - exact))
             # |X'(XX' + lambda I)^-1| <= 1 / (2 sqrt(lambda))
             floor = least_eigenvalue(lam, size, least_seen)
             error = problem.relative(np.sqrt(misfit / floor) / 2 + drift, vector)
@@ -114,7 +111,7 @@ def _best_move(
     curvature = in_vector @ in_vector.T + lam * (in_weights @ in_weights.T)
     scale = 1 / np.sqrt(np.where(np.diag(curvature) > 0, np.diag(curvature), 1))
     descent = -(in_vector @ vector + in_weights @ slope)
-    shares = np.linalg.lstsq(curvature * scale * scale[:, None], descent * scale, NEGLIGIBLE)[0]
+    shares = np.linalg.lstsq(curvature * scale * scale[:, None], descent * scale, DISTINCT)[0]
     return (shares * scale) @ in_vector, (shares * scale) @ in_weights
 
 
@@ -127,6 +124,7 @@ def _sweep(
     vector: Array,
     weights: Array,
 ) -> tuple[Array, Array]:
+    """The change in w and in c. Summing it apart from them keeps the digits of a small one."""
     spans = problem.blocks.spans
     jobs, members = [], []
     for group, seed in subsets.groups(len(spans), number):
@@ -134,11 +132,12 @@ def _sweep(
         shape = (len(rows), len(vector))
         jobs.append((group.tolist(), partial(_prepare, shape, dtype, lam, subsets.rows, seed)))
         members.append(rows)
-    weights = weights.copy()
+    along, by = np.zeros_like(vector), np.zeros_like(weights)
     for step, rows in zip(problem.blocks.in_turn(jobs), members, strict=True):
-        vector, change = step(_update, vector, take(problem.targets, rows) - lam * weights[rows])
-        weights[rows] += change
-    return vector, weights
+        wanted = take(problem.targets, rows) - lam * weights[rows]
+        moved, by[rows] = step(_update, vector + along, wanted)
+        along += moved
+    return along, by
 
 
 def _prepare(
@@ -174,12 +173,12 @@ def _update(
     """Step through a group's subsets. `wanted` is r - lambda c for the group's rows."""
     from scipy.linalg import cho_solve
 
-    change = np.empty_like(wanted)
+    along, by = np.zeros_like(vector), np.empty_like(wanted)
     for places, rows, factor in prepared:
-        misfit = wanted[places] - rows @ vector.astype(rows.dtype)
-        change[places] = step = cho_solve((factor.T, False), misfit, check_finite=False)
-        vector = vector + step.astype(rows.dtype) @ rows
-    return vector, change
+        misfit = wanted[places] - rows @ (vector + along).astype(rows.dtype)
+        by[places] = step = cho_solve((factor.T, False), misfit, check_finite=False)
+        along += step.astype(rows.dtype) @ rows
+    return along, by
 
 
 def _check(vector: Array, rows: Array, values: Array) -> Terms:

@@ -1,0 +1,80 @@
+"""Files in and out, from Python and from the command line."""
+
+import json
+
+import numpy as np
+import pytest
+import zarr
+from click.testing import CliRunner
+
+from gmia_dist import solve
+from gmia_dist.cli.solve import solve as command
+from gmia_dist.errors import InputError
+from gmia_dist.matrix import sources
+from gmia_dist.solvers.monitor import ConvergenceError
+from tests.solvers.reference import closed_form, distance, spectra_like
+
+X = spectra_like(200, 60, np.float32)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sources, "READ_BYTES", 5000)  # so that a read takes several steps
+    np.save("X.npy", X)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "path", ["X.npy", "F.npy", "v2.zarr", "group.zarr/X", "file://{}/shards.zarr"]
+)
+def test_formats(client, folder, path):
+    np.save("F.npy", np.asfortranarray(X))
+    zarr.create_array("v2.zarr", data=X, chunks=(70, 25), zarr_format=2)
+    zarr.create_array("group.zarr", name="X", data=X)
+    zarr.create_array("shards.zarr", data=X, chunks=(50, 30), shards=(100, 60))
+    solve(path.format(folder), "w.npy", 0.5, client=client)
+    assert np.linalg.norm(np.load("w.npy")) == pytest.approx(1)
+    assert distance(np.load("w.npy"), closed_form(X, 0.5)) < 1e-6
+
+
+def test_the_command():
+    result = CliRunner().invoke(command, "X.npy w.npy --lambda relative:2 --method cg --json")
+    report = json.loads(result.stdout)
+    assert (report["method"], report["lambda"]) == ("cg", pytest.approx(2))
+    assert report["passes"] > len(report["residuals"]) > 1
+    assert distance(np.load("w.npy"), closed_form(X, 2)) < 1e-4
+
+
+def test_an_unfinished_solve_leaves_a_checkpoint_and_no_answer(folder):
+    with pytest.raises(ConvergenceError):
+        solve("X.npy", "w.npy", 0.1, "cg", max_passes=5)
+    assert {path.name for path in folder.iterdir()} == {"X.npy", "w.npy.checkpoint"}
+    solve("X.npy", "w.npy", 0.1, "cg")
+    assert {path.name for path in folder.iterdir()} == {"X.npy", "w.npy"}
+
+
+@pytest.mark.parametrize(
+    ("matrix", "out", "message"),
+    [
+        ("absent.npy", "w.npy", "absent.npy: no such file"),
+        ("text.npy", "w.npy", "text.npy: cannot open"),
+        ("short.npy", "w.npy", "short.npy: cannot open"),
+        ("pickled.npy", "w.npy", "pickled.npy: cannot open"),
+        ("group.zarr", "w.npy", "add its name"),
+        ("nan.npy", "w.npy", "nan.npy: the matrix holds NaN"),
+        ("X.npy", "./X.npy", "the matrix itself"),
+        ("X.npy", "absent/w.npy", "writable local folder"),
+        ("X.npy", "w.csv", r"must be a \.npy file"),
+    ],
+)
+def test_wrong_files(folder, matrix, out, message):
+    (folder / "text.npy").write_text("1,2\n3,4\n")
+    (folder / "short.npy").write_bytes((folder / "X.npy").read_bytes()[:1000])
+    np.save("pickled.npy", X.astype(object))
+    np.save("nan.npy", X * np.nan)
+    zarr.create_array("group.zarr", name="X", data=X)
+    with pytest.raises(InputError, match=message):
+        solve(matrix, out, 1)
+    assert np.array_equal(np.load("X.npy"), X)
+    assert not (folder / "w.npy").exists()
