@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 import os
+import platform
 import ssl
 import warnings
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from gmia_dist import __version__
@@ -14,8 +19,13 @@ from gmia_dist.errors import ClusterError
 if TYPE_CHECKING:
     from distributed import Client
 
+logger = logging.getLogger("gmia_dist")
+
 CONNECT_TIMEOUT_S = 3
 WORKERS_TIMEOUT_S = 8
+NAMED_MEMBERS = 3  # of those that share a fault; the rest are counted
+
+_SCHEDULER = "the scheduler"
 
 
 def join(scheduler: str | None, scheduler_file: str | os.PathLike[str] | None) -> Client:
@@ -33,6 +43,8 @@ def join(scheduler: str | None, scheduler_file: str | os.PathLike[str] | None) -
                 f"{scheduler_file}: not a scheduler file ({error}). "
                 "Start `dask scheduler --scheduler-file` first."
             ) from error
+    if not scheduler:  # Client would start a cluster, with a dashboard on every interface
+        raise ClusterError("the scheduler's address is empty. Give one such as tcp://HOST:8786.")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", VersionMismatchWarning)  # check_versions says more
@@ -59,21 +71,87 @@ def check_versions(client: Client) -> None:
             f"the scheduler at {client.scheduler.address} has no workers. Start some with "
             f"`dask worker {client.scheduler.address}`, or wait for queued ones to join."
         ) from error
-    versions: Any = client.get_versions(packages=["gmia_dist"])
-    python = _minor(versions["client"]["packages"]["python"])
-    members = {f"worker {address}": found for address, found in versions["workers"].items()}
-    faults = []
-    for name, found in {"the scheduler": versions["scheduler"], **members}.items():
-        packages = found["packages"]
-        if _minor(packages["python"]) != python:
-            faults.append(f"{name} runs Python {_minor(packages['python'])}")
-        elif packages.get("gmia_dist") is None:
-            faults.append(f"{name} does not have gmia-dist")
-        elif packages["gmia_dist"] != __version__:
-            faults.append(f"{name} has gmia-dist {packages['gmia_dist']}")
+    python = _minor(platform.python_version())
+    fix = f"Install gmia-dist {__version__} on Python {python} there, and restart it."
+    versions: Any = client.get_versions()  # plain data, which crosses between any two Pythons
+    members = {_SCHEDULER: versions["scheduler"], **_named(versions["workers"])}
+    packages = {name: found["packages"] for name, found in members.items()}
+    pythons = {name: _minor(found["python"]) for name, found in packages.items()}
+    _refuse({name: f"runs Python {its}" for name, its in pythons.items() if its != python}, fix)
+
+    # The code that a member has loaded may be older than the code that is installed there.
+    question = (resolve_name, "gmia_dist:__version__")
+    try:
+        answers = {_SCHEDULER: client.run_on_scheduler(*question)}
+    except ImportError as error:
+        answers = {_SCHEDULER: error}
+    answers |= _ask_workers(client, *question)
+    faults = {
+        name: "does not have gmia-dist" if isinstance(its, Exception) else f"has gmia-dist {its}"
+        for name, its in answers.items()
+        if its != __version__
+    }
+    _refuse(faults, fix)
+
+    ours = versions["client"]["packages"]["distributed"]
+    dasks = {name: found["distributed"] for name, found in packages.items()}
+    for line in _lines({name: f"has Dask {its}" for name, its in dasks.items() if its != ours}):
+        logger.warning("%s, and this client %s. If tasks fail, install the same.", line, ours)
+
+
+def check_access(client: Client, action: str, attempt: Callable[..., None], *args: object) -> None:
+    """Fail, naming the workers, unless `attempt` succeeds on all of them."""
+    outcomes = _ask_workers(client, _fault_of, attempt, *args)
+    _refuse(
+        {name: f"cannot {action}: {why}" for name, why in outcomes.items() if why},
+        "Mount it at the same path on every worker, or use a URL such as s3://... "
+        "and give the workers its credentials in their environment.",
+    )
+
+
+def _fault_of(attempt: Callable[..., None], *args: object) -> str:
+    try:
+        attempt(*args)
+    except Exception as error:  # whatever it is, the user should hear of it
+        cause = error.__cause__ or error  # the caller names the place, and gives the advice
+        return str(cause) or type(cause).__name__
+    return ""
+
+
+def _ask_workers(client: Client, function: Callable[..., Any], *args: object) -> dict[str, Any]:
+    """What each worker returns or raises. One that leaves meanwhile is no fault."""
+    answers = client.run(function, *args, on_error="return")
+    if silent := [address for address, answer in answers.items() if isinstance(answer, OSError)]:
+        present = client.nthreads()
+        _refuse(
+            _named({address: "does not answer" for address in silent if address in present}),
+            "Let the scheduler and the other workers connect to that address, or stop the worker. "
+            "`dask worker` chooses it with --interface and --worker-port.",
+        )
+    return _named({address: answers[address] for address in answers.keys() - silent})
+
+
+def _named(by_address: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"worker {address}": by_address[address] for address in sorted(by_address)}
+
+
+def _refuse(faults: Mapping[str, str], fix: str) -> None:
     if faults:
-        fix = f"Install gmia-dist {__version__} on Python {python} there, and restart it."
-        raise ClusterError("\n".join([*faults, fix]))
+        raise ClusterError("\n".join([*_lines(faults), fix]))
+
+
+def _lines(faults: Mapping[str, str]) -> list[str]:
+    """A line for each member and its fault, but only a few for a fault that many share."""
+    sharing = defaultdict(list)
+    for name, fault in faults.items():
+        sharing[fault].append(name)
+    lines = []
+    for fault, names in sharing.items():
+        named, others = names[:NAMED_MEMBERS], len(names) - NAMED_MEMBERS
+        if others > 0:
+            named[-1] += f", like {others} more,"
+        lines += [f"{name} {fault}" for name in named]
+    return lines
 
 
 def _minor(version: str) -> str:

@@ -8,6 +8,7 @@ from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
 from gmia_dist.cluster import ClusterOptions, connect, is_local
+from gmia_dist.cluster.joined import check_access
 from gmia_dist.errors import ClusterError, StoreError
 from gmia_dist.progress import progress
 from gmia_dist.settings import Settings
@@ -80,16 +81,8 @@ class Job:
 
     def check_workers(self, action: str, attempt: Callable[..., None], *args: object) -> None:
         """Fail, naming the workers, unless `attempt` succeeds on all of them."""
-        if is_local(self._cluster) and self.store.local:
-            return
-        outcomes = self.client.run(tasks.fault_of, attempt, *args)
-        faults = [f"worker {name} cannot {action}: {why}" for name, why in outcomes.items() if why]
-        if faults:
-            fix = (
-                "Mount it at the same path on every worker, or use a URL such as s3://... "
-                "and give the workers its credentials in their environment."
-            )
-            raise ClusterError("\n".join([*faults, fix]))
+        if not (is_local(self._cluster) and self.store.local):
+            check_access(self.client, action, attempt, *args)
 
     def submit(self, name: str, function: Callable[..., Any], *args: object) -> "Future[Any]":
         """Start a task, which the dashboard shows under `name`."""

@@ -28,14 +28,6 @@ def make(_: object, write: Callable[..., None], store: Store, path: str, *args: 
         write(store, path, *args)
 
 
-def fault_of(attempt: Callable[..., None], *args: object) -> str:
-    try:
-        attempt(*args)
-    except Exception as error:  # whatever it is, the user should hear of it
-        return str(error) or type(error).__name__
-    return ""
-
-
 def try_store(store: Store, lock: str) -> None:
     if not store.fs.exists(f"{store.url}/{lock}"):
         raise FileNotFoundError("it does not see the store that the client sees")
