@@ -8,7 +8,6 @@ jitter  leave-one-out error on Yale, shifted, scaled and turned at random: `face
 
 import csv
 import json
-import resource
 import subprocess
 import sys
 import tempfile
@@ -46,12 +45,10 @@ def fisherfaces(data):
 
 
 def timed(command):
-    """Wall seconds, CPU seconds and rank-1 error of a process."""
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    """The wall seconds and rank-1 error of a process."""
+    start = time.perf_counter()
     output = subprocess.run(command, check=True, capture_output=True).stdout
-    wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return wall, cpu, 1 - json.loads(output)["identification_rate"]
+    return time.perf_counter() - start, 1 - json.loads(output)["identification_rate"]
 
 
 def run(source, *options):
@@ -66,8 +63,8 @@ def speed(data):
         for _ in range(REPEATS)
     ]
     ours, peer = np.median(pairs, axis=0)
-    for name, (wall, cpu, error) in {"gmia-dist run": ours, "OpenCV Fisherfaces": peer}.items():
-        print(f"{name:20}{wall:6.2f} s, {cpu:.2f} s of CPU, rank-1 error {error:.2%}")
+    for name, (wall, error) in {"gmia-dist run": ours, "OpenCV Fisherfaces": peer}.items():
+        print(f"{name:20}{wall:6.2f} s, rank-1 error {error:.2%}")
     print(f"gmia-dist is {peer[0] / ours[0]:.2f}x as fast")
 
 
@@ -104,8 +101,8 @@ def jitter(data):
             for at, (image, label) in enumerate(zip(images, labels, strict=True)):
                 Path(folder, str(label)).mkdir(exist_ok=True)
                 cv2.imwrite(f"{folder}/{label}/{at}.png", image)
-            gmia = run(folder, "--protocol", "leave-one-out")[2]
-            mean = run(folder, "--protocol", "leave-one-out", "--set", "lam=inf")[2]
+            gmia = run(folder, "--protocol", "leave-one-out")[1]
+            mean = run(folder, "--protocol", "leave-one-out", "--set", "lam=inf")[1]
         peer = lbph_error(images, labels)
         print(f"{name} border: faces {gmia:.2%}, with the mean {mean:.2%}, LBPH {peer:.2%}")
 
