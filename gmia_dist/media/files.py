@@ -22,8 +22,9 @@ def openers(urls: Sequence[str]) -> list[Callable[[], BinaryIO]]:
     remote = [url for url in dict.fromkeys(urls) if "://" in url]
     fetched: dict[str, Callable[[], BinaryIO]] = {}
     if len(remote) > 1:
-        whole = [None] * len(remote)
-        contents = fsspec.url_to_fs(remote[0])[0].cat_ranges(remote, whole, whole)
+        # With no start, s3fs would first ask for each file's size.
+        starts, ends = [0] * len(remote), [None] * len(remote)
+        contents = fsspec.url_to_fs(remote[0])[0].cat_ranges(remote, starts, ends)
         for url, content in zip(remote, contents, strict=True):
             if isinstance(content, bytes):  # else an error, which opening the file raises again
                 fetched[url] = partial(io.BytesIO, content)

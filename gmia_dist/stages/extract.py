@@ -178,8 +178,9 @@ def _compact(job: Job, receipts: list[Receipt]) -> list[Receipt]:
         if receipt.rows:
             by_part[receipt.part].append(receipt)
     futures = []
-    for part, live in by_part.items():
-        if sum(receipt.rows for receipt in live) < job.store.read_metadata(part)["shape"][0]:
+    sizes = job.store.each(lambda part: job.store.read_metadata(part)["shape"][0], by_part)
+    for (part, live), rows in zip(by_part.items(), sizes, strict=True):
+        if sum(receipt.rows for receipt in live) < rows:
             live.sort(key=lambda receipt: receipt.start)
             start, count = np.array([(receipt.start, receipt.rows) for receipt in live]).T
             bounds = np.array([0, len(live)])

@@ -46,6 +46,7 @@ class Job:
         self._client: Client | None = None
         self._checked = is_local(cluster) and store.local
         self._pending: dict[str, Future[Any]] = {}
+        self._begun: dict[str, set[str]] = {}  # kind: its objects, complete or not
         self._stack = ExitStack()
         self._lock = Lock(store)
 
@@ -102,7 +103,11 @@ class Job:
 
         The task waits for the objects in `after`. Returns the path.
         """
-        if path not in self._pending and not self.store.has(path):
+        kind = path.partition("/")[0]
+        if kind not in self._begun:  # one listing, in place of a round trip for each task
+            self._begun[kind] = set(self.store.objects(kind))
+        if path not in self._pending and not (path in self._begun[kind] and self.store.has(path)):
+            self._begun[kind].add(path)
             earlier = [self._pending[needed] for needed in after if needed in self._pending]
             future = self.submit(name, tasks.make, earlier, function, self.store, path, *args)
             self._pending[path] = self._pending.pop(str(future.key))

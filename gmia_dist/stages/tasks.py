@@ -29,7 +29,7 @@ def make(_: object, write: Callable[..., None], store: Store, path: str, *args: 
 
 
 def try_store(store: Store, lock: str) -> None:
-    if not store.fs.exists(f"{store.url}/{lock}"):
+    if store.read_file(lock) is None:
         raise FileNotFoundError("it does not see the store that the client sees")
     store.write_file(trial := f"{LOCKS}/{uuid.uuid4().hex}.trial", b"")
     store.fs.rm_file(f"{store.url}/{trial}")

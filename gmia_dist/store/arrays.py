@@ -99,7 +99,7 @@ class StoredArray:
         metadata = store.read_metadata(path)
         with self._reading():
             self.attributes: dict[str, Any] = metadata.pop("attributes")
-            self._array = _array(_Strict(store.backend), path, metadata)
+            self._array = _array(_Strict(store), path, metadata)
         self.shape: tuple[int, ...] = self._array.shape
         self.chunk_rows: int = self._array.chunks[0]
         self.file_rows: int = (self._array.shards or self._array.chunks)[0]
@@ -127,10 +127,15 @@ class StoredArray:
 class _Strict(WrapperStore[ZarrStore]):
     """Zarr would fill a missing chunk in. We write every chunk, so one that is missing is lost."""
 
+    def __init__(self, store: "Store") -> None:
+        super().__init__(store.backend)
+        self._reading = store.reading
+
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
-        value = await self._store.get(key, prototype, byte_range)
+        with self._reading():  # a failure to fetch a chunk says nothing about the chunk
+            value = await self._store.get(key, prototype, byte_range)
         if value is None or not len(value):
             raise FileNotFoundError(f"chunk {key.rpartition('/')[2]} is missing")
         return value

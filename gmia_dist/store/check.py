@@ -5,11 +5,10 @@ from functools import partial
 
 import msgspec
 
-from gmia_dist.errors import StoreError
 from gmia_dist.progress import progress
 from gmia_dist.store.layout import COPY, KINDS, State
 from gmia_dist.store.lock import Lock
-from gmia_dist.store.store import Location, Store
+from gmia_dist.store.store import DamagedError, Location, Store
 
 THREADS = 4
 
@@ -73,7 +72,7 @@ def _fault(store: Store, path: str) -> str:
         for array in [path] if single else [f"{path}/{name}" for name in store.names(path)]:
             for _ in store.array(array).blocks():
                 pass
-    except StoreError as error:
+    except DamagedError as error:
         return str(error).splitlines()[0].removeprefix(f"{store.url}: ")
     return ""
 

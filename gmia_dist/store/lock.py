@@ -75,7 +75,7 @@ class Lock:
 
     def confirm(self) -> None:
         """Fail if we were silent for so long that another writer took over."""
-        if not self.store.fs.exists(f"{self.store.url}/{self.path}"):
+        if self.store.read_file(self.path) is None:
             raise StoreError(
                 f"{self.store.url}: this writer's lock is gone, so it publishes nothing. "
                 "Run the same command again."
@@ -88,7 +88,7 @@ class Lock:
 
     def _keep(self) -> None:
         while not self._released.wait(LEASE_S / 6):
-            with suppress(StoreError, OSError):  # if it lasts, `confirm` stops the writer
+            with suppress(StoreError):  # if it lasts, `confirm` stops the writer
                 self.confirm()
                 self._announce()
 
@@ -96,8 +96,8 @@ class Lock:
         for path in self.store.objects(LOCKS):
             if path == self.path or not path.endswith(".lock"):
                 continue
-            with suppress(FileNotFoundError, ValueError):
-                content = self.store.fs.cat_file(f"{self.store.url}/{path}")
+            with suppress(ValueError):
+                content = self.store.read_file(path) or b""
                 if (claim := msgspec.json.decode(content, type=Claim)).is_alive():
                     return claim
             self._delete(path)

@@ -1,7 +1,8 @@
 """A store: immutable objects under content keys, and one root that says which are published."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +27,11 @@ T = TypeVar("T")
 Location = str | os.PathLike[str]
 
 _GROUP = {"zarr_format": 3, "node_type": "group"}
-_UNCACHED = {"use_listings_cache": False}  # other processes write here too
+REQUESTS_AT_ONCE = 10  # to a remote store: as many as botocore keeps connections for
+
+
+class DamagedError(StoreError):
+    """The store answered, and part of an object is missing or wrong. An outage is not damage."""
 
 
 def fingerprint(*inputs: object) -> str:
@@ -50,10 +55,12 @@ class Store:
 
     @cached_property
     def fs(self) -> fsspec.AbstractFileSystem:
+        options: dict[str, Any] = {"use_listings_cache": False}  # other processes write here too
         if self.url.startswith("s3://"):
             import_extra("s3fs", "s3")
+            options["max_concurrency"] = 1  # or s3fs asks for each file's size before reading it
         try:
-            return fsspec.url_to_fs("/" if self.local else self.url, **_UNCACHED)[0]
+            return fsspec.url_to_fs("/" if self.local else self.url, **options)[0]
         except (ValueError, ImportError) as error:
             raise StoreError(f"{self.url}: {error}") from error
 
@@ -61,7 +68,18 @@ class Store:
     def backend(self) -> ZarrStore:
         if self.local:
             return LocalStore(self.url)
-        return FsspecStore.from_url(self.url, storage_options=_UNCACHED)
+        from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+
+        # Given a URL, Zarr would open a second session, and never close it.
+        shared = AsyncFileSystemWrapper(self.fs, asynchronous=True)
+        return FsspecStore(shared, path=self.fs._strip_protocol(self.url))
+
+    def each(self, request: Callable[[str], T], paths: Iterable[str]) -> Sequence[T]:
+        """The answers, in order. A remote store is asked for several at a time."""
+        if self.local:
+            return [request(path) for path in paths]
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(request, paths))
 
     # The root
 
@@ -78,7 +96,7 @@ class Store:
             f"{self.url} holds something that is not a gmia-dist store, and is left as it is. "
             "Name a store, or a path that does not exist yet."
         )
-        with self._failing("read"):
+        with self.reading():
             try:
                 root = self.fs.cat_file(f"{self.url}/zarr.json")
             except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
@@ -110,8 +128,8 @@ class Store:
 
     def publish(self, state: State) -> None:
         """Make `state` what readers see, in one step."""
-        for kind in sorted({path.partition("/")[0] for path in self.reachable(state)}):
-            self.write_metadata(kind, _GROUP)
+        kinds = sorted({path.partition("/")[0] for path in self.reachable(state)})
+        self.each(lambda kind: self.write_metadata(kind, _GROUP), kinds)
         self.write_metadata("", {**_GROUP, "attributes": {ROOT_ATTRIBUTE: state}})
 
     def snapshot(self, read: Callable[[State], T]) -> T:
@@ -134,16 +152,14 @@ class Store:
 
     def has(self, path: str) -> bool:
         """Whether an object is complete."""
-        with self._failing("read"):
-            return bool(self.fs.isfile(self._metadata_url(path)))
+        return self.read_file(f"{path}/zarr.json") is not None  # `isfile` is False in an outage
 
     def put(self, path: str, arrays: Mapping[str, ArrayLike], **attributes: Any) -> None:
         """Write a group's arrays, after any that `writer` wrote, and complete it.
 
         The attribute `needs` lists the objects that must be kept as long as this one is.
         """
-        for name, values in arrays.items():
-            self.put_array(f"{path}/{name}", values)
+        self.each(lambda name: self.put_array(f"{path}/{name}", arrays[name]), arrays)
         names = list(KINDS[path.partition("/")[0]].variables or arrays)
         self.write_metadata(path, {**_GROUP, "attributes": {"arrays": names, **attributes}})
 
@@ -167,11 +183,13 @@ class Store:
 
     def get(self, path: str, *names: str) -> dict[str, NDArray[Any]]:
         """The named arrays of a group, or all of them."""
-        arrays = {name: self.array(f"{path}/{name}") for name in names or self.names(path)}
-        return {
-            name: array[:].reshape(() if "scalar" in array.attributes else array.shape)
-            for name, array in arrays.items()
-        }
+
+        def read(name: str) -> NDArray[Any]:
+            array = self.array(f"{path}/{name}")
+            return array[:].reshape(() if "scalar" in array.attributes else array.shape)
+
+        wanted = names or self.names(path)
+        return dict(zip(wanted, self.each(read, wanted), strict=True))
 
     def names(self, path: str) -> list[str]:
         return list(self.attributes(path).get("arrays", []))
@@ -181,14 +199,19 @@ class Store:
         return attributes
 
     def reachable(self, state: State) -> set[str]:
-        """The published objects and all that they need, as far as their metadata can be read."""
+        """The published objects and all that they need, as far as their metadata is intact."""
+
+        def needs(path: str) -> list[str]:
+            with suppress(DamagedError):
+                return list(self.attributes(path).get("needs", []))
+            return []
+
         found: set[str] = set()
         waiting = set(state.published.values())
         while waiting:
-            found.add(path := waiting.pop())
-            if KINDS[path.partition("/")[0]].array is None and self.has(path):
-                with suppress(StoreError):
-                    waiting |= set(self.attributes(path).get("needs", [])) - found
+            found |= waiting
+            groups = [path for path in waiting if KINDS[path.partition("/")[0]].array is None]
+            waiting = set().union(*self.each(needs, groups)) - found
         return found
 
     def objects(self, kind: str) -> list[str]:
@@ -198,22 +221,21 @@ class Store:
     def sweep(self, state: State, kinds: Iterable[str]) -> None:
         """Delete the objects of these kinds that nothing published needs."""
         kept = self.reachable(state)
-        for kind in kinds:
-            for path in self.objects(kind):
-                if path not in kept:
-                    self.remove(path)
+        present = [path for paths in self.each(self.objects, kinds) for path in paths]
+        self.each(self.remove, [path for path in present if path not in kept])
 
     def remove(self, path: str) -> None:
         """Delete an object, its metadata first, so that half of one never looks complete."""
         with self.writing():
-            for url in (self._metadata_url(path), f"{self.url}/{path}"):
-                with suppress(FileNotFoundError, NotADirectoryError):
-                    self.fs.rm(self.fs._strip_protocol(url), recursive=True)
+            with suppress(FileNotFoundError, NotADirectoryError):
+                self.fs.rm_file(f"{self.url}/{path}/zarr.json")
+            with suppress(FileNotFoundError, NotADirectoryError):
+                self.fs.rm(self.fs._strip_protocol(f"{self.url}/{path}"), recursive=True)
 
     # Files
 
     def list(self, path: str) -> list[str]:
-        with self._failing("read"):
+        with self.reading():
             try:
                 urls = self.fs.ls(f"{self.url}/{path}", detail=False)
             except (FileNotFoundError, NotADirectoryError):
@@ -221,13 +243,19 @@ class Store:
         return sorted(url.rstrip("/").rpartition("/")[2] for url in urls)
 
     def read_metadata(self, path: str) -> dict[str, Any]:
-        with self._failing("read"):
-            try:
-                return msgspec.json.decode(self.fs.cat_file(self._metadata_url(path)), type=dict)
-            except FileNotFoundError as error:
-                raise self.damaged(path, "its zarr.json is missing") from error
-            except ValueError as error:
-                raise self.damaged(path, f"its zarr.json is not valid: {error}") from error
+        content = self.read_file(f"{path}/zarr.json")
+        if content is None:
+            raise self.damaged(path, "its zarr.json is missing")
+        try:
+            return msgspec.json.decode(content, type=dict)
+        except ValueError as error:
+            raise self.damaged(path, f"its zarr.json is not valid: {error}") from error
+
+    def read_file(self, path: str) -> bytes | None:
+        """A file's content, or None if there is no such file."""
+        with self.reading(), suppress(FileNotFoundError, NotADirectoryError):
+            return bytes(self.fs.cat_file(f"{self.url}/{path}"))
+        return None
 
     def write_metadata(self, path: str, metadata: Mapping[str, Any]) -> None:
         self.write_file(f"{path}/zarr.json".lstrip("/"), msgspec.json.encode(metadata))
@@ -237,16 +265,16 @@ class Store:
         with self.writing():
             sync(self.backend.set(path, default_buffer_prototype().buffer.from_bytes(content)))
 
-    def _metadata_url(self, path: str) -> str:
-        return f"{self.url}/{path}/zarr.json"
-
     # Errors
 
-    def damaged(self, path: str, cause: str) -> StoreError:
-        return StoreError(
+    def damaged(self, path: str, cause: str) -> DamagedError:
+        return DamagedError(
             f"{self.url}: cannot read {path}: {cause}\nUnless a newer result has just replaced it, "
             "the store is damaged: run `gmia-dist check --repair` on it, then `run` again."
         )
+
+    def reading(self) -> Any:
+        return self._failing("read")
 
     def writing(self) -> Any:
         return self._failing("write", " Nothing is lost: mend that, and run the same command.")
