@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gmia_dist.errors import UnusableError
 from gmia_dist.frontends.base import Background, Extractor, Floats, Group, Method, Model, unit_rows
-from gmia_dist.frontends.voice.features import spectrum
+from gmia_dist.frontends.voice.fourier import magnitude_spectra
 from gmia_dist.media.audio import read_audio
 from gmia_dist.media.view import View
 
@@ -49,10 +49,12 @@ class PaperSpeech(Method, frozen=True, kw_only=True):
 
     lam: float | str = "positive"
 
+    sample_bytes: ClassVar[int] = 2**18  # only to tell one speaker from several
     calibrated: ClassVar[bool] = False
 
     def learn(self, background: Background) -> Model:
-        return {"common": unit_rows(background.mean)}
+        # The mean of one speaker is that speaker: decorrelating from it would leave nothing.
+        return {"common": unit_rows(background.mean * (len(np.unique(background.labels)) > 1))}
 
     def problems(self, group: Group, model: Model) -> list[Floats]:
         spectra, common = np.concatenate(group), model["common"].astype(np.float32, copy=False)
@@ -115,12 +117,12 @@ def join_intervals(hops: Floats, keep: NDArray[np.bool_]) -> Floats:
 def cut_segments(speech: Floats, length: int) -> Floats:
     """Consecutive segments. A remainder of over half a segment makes one more, and all overlap."""
     if len(speech) < length:
-        return np.pad(speech, (0, length - len(speech)))[None]
+        return np.pad(speech, (length - len(speech) + 1) // 2)[None, :length]
     count, remainder = divmod(len(speech), length)
     if 2 * remainder <= length:
         return speech[: count * length].reshape(count, length)
     step = (len(speech) - length) // count
-    return np.ndarray((count + 1, length), speech.dtype, speech, 0, (step * 4, 4))
+    return np.stack([speech[at * step : at * step + length] for at in range(count + 1)])
 
 
 def log_spectra(segments: Floats) -> Floats:
@@ -128,11 +130,11 @@ def log_spectra(segments: Floats) -> Floats:
 
     Each spectrum is centred, which removes the level and makes inner products correlations.
     """
-    magnitudes = np.abs(spectrum(segments))
+    magnitudes = magnitude_spectra(segments)
     spectra = magnitudes.copy()
     np.maximum(spectra[:, 1:], magnitudes[:, :-1], out=spectra[:, 1:])
     np.maximum(spectra[:, :-1], magnitudes[:, 1:], out=spectra[:, :-1])
-    spectra += OFFSET * spectra.sum() / spectra.size
+    spectra += OFFSET * spectra.sum() / spectra.size + 1e-30
     np.log(spectra, out=spectra)
     spectra -= spectra.sum(axis=1, keepdims=True) / spectra.shape[1]
     return spectra

@@ -1,1 +1,1 @@
-"""The parts of the `speech` preset."""
+"""The parts of the speech presets."""

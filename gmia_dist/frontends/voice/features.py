@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gmia_dist.frontends.base import Floats
+from gmia_dist.frontends.base import Floats, Group
+from gmia_dist.frontends.voice.fourier import magnitude_spectra
 
 RATE = 16000  # Hz
 HOP = 160  # samples between frames
@@ -24,7 +25,7 @@ BINS = 1024  # kept of each long frame: up to 4 kHz, which narrowband audio has 
 LONG_FLOOR = 1e-3  # added to magnitudes, as a fraction of their mean
 LONG_QUIET = 3e-3  # as QUIET, for long frames
 
-WIDTH = FRAMES * (1 + CEPSTRA) + 1 + BINS
+WIDTH = FRAMES * (1 + CEPSTRA) + 1 + BINS  # speech flags, cepstra, share of speech, spectrum
 
 
 def to_rows(samples: Floats) -> Floats:
@@ -50,15 +51,20 @@ def cepstra_of(rows: Floats) -> tuple[Floats, NDArray[np.intp]]:
     return cepstra, np.flatnonzero(rows[:, :FRAMES])
 
 
-def spectra_of(rows: Floats, pooled: int) -> tuple[Floats, Floats]:
-    """The mean log spectrum of about every `pooled` rows, and as (n, 1) the share that is speech."""
-    spectra, shares = rows[:, -BINS:], rows[:, -BINS - 1, None]
+def spectra_of(group: Group, pooled: int) -> tuple[Floats, Floats]:
+    """The mean log spectrum of about every `pooled` rows, and its (n, 1) share of speech."""
+    tails = np.concatenate([_pool(rows[:, -BINS - 1 :], pooled) for rows in group])
+    return tails[:, 1:], tails[:, :1]
+
+
+def _pool(tails: Floats, pooled: int) -> Floats:
     if pooled == 1:
-        return spectra, shares
-    count = max(1, round(len(rows) / pooled))
-    starts = np.arange(count) * len(rows) // count
-    totals = np.add.reduceat(shares, starts)
-    return np.add.reduceat(spectra * shares, starts) / totals, totals / pooled
+        return tails
+    count = max(1, round(len(tails) / pooled))
+    starts = np.arange(count) * len(tails) // count
+    shares = np.add.reduceat(tails[:, :1], starts)
+    spectra = np.add.reduceat(tails[:, 1:] * tails[:, :1], starts) / shares
+    return np.hstack([shares / pooled, spectra])
 
 
 def _cepstra(samples: Floats, rows: int) -> tuple[NDArray[np.bool_], Floats]:
@@ -79,7 +85,7 @@ def _fine_spectra(samples: Floats, rows: int) -> tuple[Floats, Floats]:
     power = np.einsum("ij,ij->i", magnitudes, magnitudes)
     loud = power > LONG_QUIET * _level(power)
     magnitudes += LONG_FLOOR * magnitudes[loud].mean()
-    weights = np.maximum(loud, np.float32(1e-3)).reshape(rows, 1, LONG_FRAMES) / LONG_FRAMES
+    weights = np.maximum(loud, np.float32(LONG_QUIET)).reshape(rows, 1, LONG_FRAMES) / LONG_FRAMES
     logs = np.log(magnitudes, out=magnitudes).reshape(rows, LONG_FRAMES, BINS)
     shares = weights.sum(axis=2)
     spectra = (weights @ logs)[:, 0] / shares
@@ -93,18 +99,7 @@ def _level(power: Floats) -> np.float32:
 
 def _magnitudes(samples: Floats, count: int, hop: int, length: int, bins: int) -> Floats:
     frames = np.lib.stride_tricks.sliding_window_view(samples, length)[: count * hop : hop]
-    return np.abs(spectrum(frames)[:, :bins])
-
-
-def spectrum(frames: Floats) -> NDArray[np.complex64]:
-    """The Fourier transform of each Hann-windowed frame."""
-    # With the default norm, NumPy converts to float64 and back, which takes several times as long.
-    return np.fft.rfft(frames * _hann(frames.shape[-1]), norm="ortho")  # type: ignore[return-value]
-
-
-@cache
-def _hann(length: int) -> Floats:
-    return np.hanning(length).astype(np.float32)
+    return magnitude_spectra(frames, bins)
 
 
 @cache

@@ -20,7 +20,7 @@ class Nuisance(NamedTuple):
     ) -> tuple["Nuisance", Floats]:
         """Learn from samples of speakers 0, 1, 2, ..., and return each one's mean too.
 
-        The covariance is cut to `rank`, and `shrinkage` times its mean non-zero eigenvalue is added.
+        The covariance is cut to `rank`, plus `shrinkage` times its mean non-zero eigenvalue.
         """
         members = (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float32)
         means = members @ vectors / members.sum(axis=1, keepdims=True)

@@ -71,7 +71,8 @@ class Sounds(NamedTuple):
     @classmethod
     def untrained(cls, classes: int) -> "Sounds":
         """Arbitrary classes. Their means are unknown, so the cues, which follow them, go unused."""
-        centres = np.random.default_rng(0).standard_normal((classes, len(CUES)), np.float32) / 2
+        centres = np.random.default_rng(0).standard_normal((classes, len(CUES)), np.float32)
+        centres /= 2
         mixture = _mixture(np.ones(classes, dtype=np.float32), centres, np.ones_like(centres))
         # A cepstrum's spread falls with its index, and by about 3 with each derivative.
         gains = np.r_[:CEPSTRA, 0 : 3 * SLOPES : 3, 0 : 9 * CURVES : 9].astype(np.float32)
@@ -109,7 +110,9 @@ def _derivative(frames: Floats) -> Floats:
     """The least-squares slope over five frames."""
     first, last = frames[:, :1], frames[:, -1:]
     padded = np.concatenate([first, first, frames, last, last], axis=1)
-    return 0.2 * (padded[:, 4:] - padded[:, :-4]) + 0.1 * (padded[:, 3:-1] - padded[:, 1:-3])
+    return (2 * (padded[:, 4:] - padded[:, :-4]) + padded[:, 3:-1] - padded[:, 1:-3]) / np.float32(
+        10
+    )
 
 
 def _cues(frames: Floats) -> Floats:
