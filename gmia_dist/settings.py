@@ -57,7 +57,10 @@ class Settings(NamedTuple):
             except msgspec.ValidationError as error:
                 cause, _, field = str(error).partition(" - at `$")
                 raise InputError(f"setting {name}{field.rstrip('`')}: {cause}") from error
-        parse_lambda(sections["enroll"].lam)
+        rule, value = parse_lambda(sections["enroll"].lam)
+        if rule == "absolute":  # one spelling, so that one lambda gives one key
+            lam = value if math.isfinite(value) else "inf"
+            sections["enroll"] = msgspec.structs.replace(sections["enroll"], lam=lam)
         return cls(stored["preset"], **sections)
 
     def to_dict(self) -> dict[str, Any]:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TypedDict
 
 from gmia_dist.errors import InputError
 
 if TYPE_CHECKING:
     from distributed import Client
+
+MIN_MEMORY_BYTES = 200_000_000  # what a worker needs before it holds any data
+_WAYS_TO_JOIN = ("client", "scheduler", "scheduler_file")
 
 
 class ClusterOptions(TypedDict, total=False):
@@ -25,7 +28,27 @@ class ClusterOptions(TypedDict, total=False):
 
 def is_local(options: ClusterOptions) -> bool:
     """Whether these options ask for a cluster of our own."""
-    return all(options.get(way) is None for way in ("client", "scheduler", "scheduler_file"))
+    return all(options.get(way) is None for way in _WAYS_TO_JOIN)
+
+
+def check_options(options: ClusterOptions) -> None:
+    """Refuse what no cluster could be made of, before one is needed."""
+    workers, memory = options.get("workers"), options.get("memory_limit")
+    named = sum(options.get(way) is not None for way in _WAYS_TO_JOIN)
+    if named + (workers is not None or memory is not None) > 1:
+        raise InputError(
+            "name one place to run: a client, a scheduler, a scheduler file, "
+            "or the workers and memory limit of a local cluster"
+        )
+    if workers is not None and workers < 1:
+        raise InputError(f"a cluster needs at least one worker, not {workers}")
+    if memory is not None:
+        from dask.utils import parse_bytes
+
+        with suppress(ValueError):
+            if parse_bytes(memory) >= MIN_MEMORY_BYTES:
+                return
+        raise InputError(f"memory limit {memory!r}: give a size of 200MB or more, such as 4GB")
 
 
 @contextmanager
@@ -40,16 +63,18 @@ def connect(
     from gmia_dist.cluster.joined import check_versions, join
     from gmia_dist.cluster.local import local_client
 
-    named = sum(way is not None for way in (client, scheduler, scheduler_file))
-    if named + (workers is not None or memory_limit is not None) > 1:
-        raise InputError(
-            "name one place to run: a client, a scheduler, a scheduler file, "
-            "or the workers and memory limit of a local cluster"
-        )
+    options = ClusterOptions(
+        client=client,
+        scheduler=scheduler,
+        scheduler_file=scheduler_file,
+        workers=workers,
+        memory_limit=memory_limit,
+    )
+    check_options(options)
     if client is not None:
         check_versions(client)
         yield client
-    elif named:
+    elif not is_local(options):
         with join(scheduler, scheduler_file) as joined:
             check_versions(joined)
             yield joined

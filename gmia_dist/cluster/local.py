@@ -17,8 +17,6 @@ from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from gmia_dist.errors import InputError
-
 if TYPE_CHECKING:
     from distributed import Client
 
@@ -37,7 +35,6 @@ _ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
 }
-_MIN_MEMORY_BYTES = 200_000_000  # what a worker needs before it holds any data
 
 
 def warm_up() -> None:
@@ -76,8 +73,6 @@ def local_client(workers: int | None, memory_limit: str | int | None) -> Iterato
     from dask.system import CPU_COUNT
     from distributed import Client, LocalCluster
 
-    if workers is not None and workers < 1:
-        raise InputError(f"a cluster needs at least one worker, not {workers}")
     configuration = {
         "distributed.worker.multiprocessing-method": _METHOD,
         "distributed.nanny.pre-spawn-environ": {},  # would leak into this process
@@ -89,7 +84,7 @@ def local_client(workers: int | None, memory_limit: str | int | None) -> Iterato
         cluster = LocalCluster(
             n_workers=workers or CPU_COUNT,
             threads_per_worker=1,
-            memory_limit=_memory_bytes(memory_limit),
+            memory_limit=memory_limit or "auto",
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             worker_dashboard_address="127.0.0.1:0",
@@ -99,20 +94,6 @@ def local_client(workers: int | None, memory_limit: str | int | None) -> Iterato
         )
         stack.enter_context(cluster)
         yield stack.enter_context(Client(cluster, set_as_default=False))
-
-
-def _memory_bytes(limit: str | int | None) -> int | str:
-    from dask.utils import parse_bytes
-
-    if limit is None:
-        return "auto"
-    try:
-        size = parse_bytes(limit)
-    except ValueError:
-        size = 0
-    if size < _MIN_MEMORY_BYTES:
-        raise InputError(f"memory limit {limit!r}: give a size of 200MB or more, such as 4GB")
-    return size
 
 
 @contextmanager

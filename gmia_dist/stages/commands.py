@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from gmia_dist.cluster import ClusterOptions, is_local
+from gmia_dist.cluster import ClusterOptions, check_options, is_local
 
 if TYPE_CHECKING:
     from gmia_dist.results.summary import Summary
@@ -97,6 +97,7 @@ def _pipeline(options: StageOptions, kind: type, cluster: bool = True) -> Module
     """Check the options' names, and import the pipeline while our workers import theirs."""
     if unknown := options.keys() - kind.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    check_options(options)
     if cluster and is_local(options):
         from gmia_dist.cluster.local import warm_up
 

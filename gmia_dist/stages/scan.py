@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -24,6 +25,7 @@ class Scanned:
     source: Source
     corpus: Corpus
     others: list[Source]
+    again: bool  # the store has this source already
 
 
 def read_source(
@@ -60,7 +62,7 @@ def read_source(
         raise InputError("a trial list sets the roles of one source. Give it a store of its own.")
     corpus = _read(location, source, medium)
     source = msgspec.structs.replace(source, layout=corpus.layout)
-    return Scanned(source, corpus, list(known.values()))
+    return Scanned(source, corpus, list(known.values()), before is not None)
 
 
 def scan(job: Job, scanned: Scanned) -> None:
@@ -69,8 +71,25 @@ def scan(job: Job, scanned: Scanned) -> None:
     if scanned.others:
         kept = _kept(job, scanned.others).astype(table.dtypes.to_dict())
         table = _merged(pd.concat([kept, table]))
+    path = put_recordings(job.store, table, scanned.corpus.trials)
+    if scanned.again and (before := job.state.published.get("recordings", path)) != path:
+        _refuse_unmounted(set(job.store.get(before, "url")["url"]) - set(table["url"].tolist()))
     job.state.sources = sorted([*scanned.others, scanned.source], key=lambda source: source.url)
-    job.state.published["recordings"] = put_recordings(job.store, table, scanned.corpus.trials)
+    job.state.published["recordings"] = path
+
+
+def _refuse_unmounted(gone: set[str]) -> None:
+    """Recordings behind a broken link were not removed: their disk is away."""
+    files = {Path(url) for url in gone if "://" not in url}
+    folders = {
+        above for folder in {file.parent for file in files} for above in (folder, *folder.parents)
+    }
+    for path in sorted(files | folders):
+        if path.is_symlink() and not path.exists():
+            raise InputError(
+                f"{path} is a link that leads nowhere, and the store has recordings from it. "
+                "Mount what it points to, or delete the link to remove them."
+            )
 
 
 def _kept(job: Job, others: list[Source]) -> pd.DataFrame:

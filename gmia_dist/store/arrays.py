@@ -26,6 +26,7 @@ CHUNK_BYTES = 2 << 20  # the least that a reader fetches and checks
 CHUNKS_IN_SHARD = 16  # a shard is one file
 
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
+_FILLS = {"float": "NaN", "complex": ["NaN", "NaN"], "string": "", "bool": False}
 _CHECKSUM = {"name": "crc32c"}
 
 
@@ -77,7 +78,6 @@ class RowWriter:
             index = {"index_codecs": [_BYTES, _CHECKSUM], "index_location": "end"}
             codecs = [{"name": "sharding_indexed", "configuration": inner | index}]
         grid = {"chunk_shape": [self._chunk_rows * self._chunks, *row]}
-        fill = "NaN" if "float" in self.dtype else {"string": "", "bool": False}.get(self.dtype, 0)
         return {
             "zarr_format": 3,
             "node_type": "array",
@@ -85,7 +85,7 @@ class RowWriter:
             "data_type": self.dtype,
             "chunk_grid": {"name": "regular", "configuration": grid},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-            "fill_value": fill,
+            "fill_value": _FILLS.get(self.dtype.rstrip("0123456789"), 0),
             "codecs": codecs,
             **({"dimension_names": list(self.dims)} if self.dims else {}),
         }

@@ -1,0 +1,73 @@
+import csv
+
+import kaldiio
+import numpy as np
+import pytest
+from PIL import Image
+
+import gmia_dist
+from gmia_dist.errors import InputError
+from gmia_dist.synthetic.faces import write_faces
+from tests.corpora import scores_of, write_manifest, write_protocol
+
+LABELS = ["007", "-1.5", "=A1", "@x", 'a,"b"', "José", "../up"]
+AS_CELLS = ["007", "-1.5", "'=A1", "'@x", 'a,"b"', "José", "../up"]
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory, client):
+    folder = tmp_path_factory.mktemp("export")
+    gmia_dist.run(write_protocol(folder, LABELS, noise=3), folder / "s.zarr", client=client)
+    return folder / "s.zarr"
+
+
+def test_signatures_read_back_in_every_format(store, tmp_path):
+    view = gmia_dist.open(store)
+    expected = dict(zip(view.label.values, view.signature.values, strict=True))
+    for name in ("s.npz", "s.ark", "s.csv"):
+        assert gmia_dist.export(store, "signatures", tmp_path / name).count == len(LABELS)
+    archive = np.load(tmp_path / "s.npz")
+    with (tmp_path / "s.csv").open(newline="", encoding="utf-8") as file:
+        cells = {row[0]: np.array(row[1:], "f4") for row in list(csv.reader(file))[1:]}
+    for found in (
+        dict(zip(archive["label"], archive["signature"], strict=True)),
+        dict(kaldiio.load_ark(str(tmp_path / "s.ark"))),
+        dict(kaldiio.load_scp(str(tmp_path / "s.scp"))),
+        {label: cells[cell] for label, cell in zip(LABELS, AS_CELLS, strict=True)},
+    ):
+        np.testing.assert_equal(found, expected)
+
+
+def test_exported_scores_hold_no_formula_and_give_the_stores_error_rates(store, tmp_path):
+    scores = scores_of(store)
+    assert {label for _, label in scores} == set(AS_CELLS)
+    ours, again = gmia_dist.info(store).metrics, gmia_dist.evaluate(f"{store}.csv").metrics
+    for name in ("eer", "eer_interval", "min_dcf", "rank_k", "best_rival_eer"):
+        assert getattr(again, name) == pytest.approx(getattr(ours, name))
+    gmia_dist.export(store, "scores", tmp_path / "s.txt")
+    label, probe, score = (tmp_path / "s.txt").read_text().splitlines()[0].split()
+    assert float(score) == scores[probe, label][0]
+
+
+def test_an_export_never_replaces_the_manifest_or_part_of_the_store(store):
+    for path in (store.parent / "list.csv", store / "scores.csv"):
+        with pytest.raises(InputError, match="Choose another name"):
+            gmia_dist.export(store, "scores", path)
+    with pytest.raises(InputError, match=r"End the name in \.csv or \.txt"):
+        gmia_dist.export(store, "scores", store.parent / "s.xlsx")
+
+
+def test_each_mutual_face_gets_a_file_inside_the_folder(tmp_path, client):
+    labels = ["../up", "/root", "..", "Ann", "ann", "x" * 300, "two words"]
+    write_faces(tmp_path / "c", len(labels), 1)
+    rows = zip(sorted(tmp_path.glob("c/*/*")), labels, strict=True)
+    manifest = write_manifest(tmp_path / "m.csv", rows, ("path", "label"))
+    gmia_dist.run(manifest, tmp_path / "s.zarr", client=client)
+    gmia_dist.export(tmp_path / "s.zarr", "signatures", tmp_path / "out/faces")
+    files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert {path.parent for path in files} == {tmp_path / "out/faces"}
+    assert len({path.name.lower() for path in files}) == len(labels)
+    assert all(np.ptp(np.asarray(Image.open(path))) == 255 for path in files)
+    with pytest.raises(InputError, match="white space"):
+        gmia_dist.export(tmp_path / "s.zarr", "signatures", tmp_path / "out/s.ark")
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["faces"]
