@@ -19,7 +19,7 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-def _assignments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+def assignments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
     for text in texts:
         if "=" not in text:
             raise click.BadParameter(f"{text!r} is not KEY=VALUE")
@@ -42,7 +42,7 @@ settings_options = together(
         "settings",
         metavar="KEY=VALUE",
         multiple=True,
-        callback=_assignments,
+        callback=assignments,
         help="Change a setting, e.g. lam=inf. The store remembers it.",
     ),
 )

@@ -65,6 +65,7 @@ class Method(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     lam: float | str = "relative:1"
 
     sample_bytes: ClassVar[int] = 0  # of segments that `learn` wants in `Background.recordings`
+    label_bytes: ClassVar[int] = 0  # if not 0, a label is enrolled from a sample of this size
     wants_mean: ClassVar[bool] = True  # else `Background.mean` may be the sample's, saving a pass
     calibrated: ClassVar[bool] = True  # report scores as log-likelihood ratios where possible
 

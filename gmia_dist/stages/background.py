@@ -30,7 +30,7 @@ def learn(job: Job, method: Method, index: Index, rows: Rows) -> str:
         return job.make("copy-model", other.model_path, tasks.copy_model, other.store)
     labels = index["label"][rows]
     groups = Groups.by(index, rows, np.where(labels == "", "\0" + index["digest"][rows], labels))
-    path = f"models/{fingerprint(type(method).__name__, method, groups.key())}"
+    path = f"models/{fingerprint(type(method).__name__ + job.salt, method, groups.key())}"
     if job.store.has(path):
         return path
     sample, sums = _sample(groups, method.sample_bytes), []

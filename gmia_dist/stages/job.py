@@ -41,6 +41,7 @@ class Job:
         self.store, self.settings = store, settings
         self.state = deepcopy(seen or State())
         self.state.settings = settings.to_dict()
+        self.salt = ""  # goes into the keys of models, so that another value reuses nothing
         self._seen = seen or State()
         self._cluster = cluster
         self._client: Client | None = None
@@ -138,6 +139,12 @@ class Job:
             self.results(description, [self._pending[path] for path in waited])
         for path in waited:
             self._pending.pop(path, None)
+
+    def settle(self) -> None:
+        """Let the tasks that are under way end, well or badly, and forget them."""
+        if self._pending:
+            list(self.finished("finish", list(self._pending.values())))
+        self._pending.clear()
 
     def record(self, result: str, path: str) -> None:
         """Note a finished result, for `commit` to publish."""

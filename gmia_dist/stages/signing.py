@@ -19,6 +19,10 @@ PIECE_BYTES = 16 << 20
 
 def sign(job: Job, method: Method, model: str, labels: Groups, cap: int | None = None) -> Gallery:
     """Start making the labels' signatures, from at most `cap` bytes of segments each."""
+    if method.label_bytes:
+        cap = min(cap or method.label_bytes, method.label_bytes)
+        most = max(1, method.label_bytes // (4 * labels.index.attributes["width"]))
+        labels = Groups(labels.index, labels.names, [members[:most] for members in labels.members])
     selection = labels.select() if cap is None else labels.select().capped(cap)
     drafts, large = [], []
     for run in task_runs(selection, LABELS_IN_A_TASK):
