@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gmia_dist.estimator import GMIA as GMIA
     from gmia_dist.matrix import gmia as gmia
     from gmia_dist.matrix import solve as solve
+    from gmia_dist.reporting.page import report as report
     from gmia_dist.results.decisions import identify as identify
     from gmia_dist.results.decisions import verify as verify
     from gmia_dist.results.export import export as export
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from gmia_dist.stages.commands import run as run
     from gmia_dist.stages.commands import scan as scan
     from gmia_dist.stages.commands import score as score
+    from gmia_dist.stages.compare import compare as compare
     from gmia_dist.stages.demo import demo as demo
     from gmia_dist.store.check import check as check
 
@@ -32,11 +34,13 @@ _MODULES = {
     "errors": ["GmiaError"],
     "estimator": ["GMIA"],
     "matrix": ["gmia", "solve"],
+    "reporting.page": ["report"],
     "results.decisions": ["identify", "verify"],
     "results.export": ["export"],
     "results.summary": ["Summary", "info"],
     "results.view": ["open"],
     "stages.commands": ["run", "scan", "extract", "enroll", "score", "evaluate"],
+    "stages.compare": ["compare"],
     "stages.demo": ["demo"],
     "store.check": ["check"],
 }

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("gmia_dist")
 
 CONNECT_TIMEOUT_S = 3
+GREETING_TIMEOUT_S = 8
 WORKERS_TIMEOUT_S = 8
 NAMED_MEMBERS = 3  # of those that share a fault; the rest are counted
 
@@ -34,6 +35,11 @@ def join(scheduler: str | None, scheduler_file: str | os.PathLike[str] | None) -
     import msgspec
     from distributed import Client
     from distributed.versions import VersionMismatchWarning
+
+    class Impatient(Client):
+        def start(self, **options: Any) -> None:
+            # Client's own timeout ends once a port accepts, as the dashboard's does.
+            super().start(callback_timeout=GREETING_TIMEOUT_S, **options)
 
     if scheduler_file is not None:  # Client would wait for ever on a missing or broken file
         try:
@@ -48,12 +54,17 @@ def join(scheduler: str | None, scheduler_file: str | os.PathLike[str] | None) -
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", VersionMismatchWarning)  # check_versions says more
-            client = Client(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+            client = Impatient(
+                scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False, name="gmia-dist"
+            )
     except (OSError, ValueError, TypeError, RuntimeError, ssl.SSLError) as error:
+        cause = error.__cause__ or error
         raise ClusterError(
-            f"cannot reach a Dask scheduler at {scheduler}: {error.__cause__ or error}\n"
-            "Check the address, that `dask scheduler` is running, and for tls:// the "
-            "distributed.comm.tls settings. Without --scheduler, work runs on this machine."
+            f"cannot reach a Dask scheduler at {scheduler}: "
+            f"{'no answer' if isinstance(error, TimeoutError) else str(cause) or error}\n"
+            "Check the address (its port is not the dashboard's), that `dask scheduler` is "
+            "running, and for tls:// the distributed.comm.tls settings. Without --scheduler, work "
+            "runs on this machine."
         ) from error
     # Client keeps its timeout for later requests, when a busy scheduler deserves Dask's usual one.
     client._timeout = dask.utils.parse_timedelta(

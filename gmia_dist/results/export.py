@@ -13,6 +13,8 @@ from urllib.parse import quote
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
 from gmia_dist.errors import InputError
 from gmia_dist.frontends.base import Floats
@@ -160,9 +162,13 @@ def _signatures_kaldi(store: Store, gallery: str, path: Path) -> int:
     return len(lines)
 
 
-def _signatures_png(store: Store, gallery: str, folder: Path) -> int:
-    from PIL import Image
+def grey_image(picture: NDArray[np.floating]) -> Image.Image:
+    """A picture whose values, but for a few outliers, run from black to white."""
+    grey = np.interp(picture, np.quantile(picture, [0.005, 0.995]), [0, 255])
+    return Image.fromarray(grey.round().astype(np.uint8))
 
+
+def _signatures_png(store: Store, gallery: str, folder: Path) -> int:
     settings = Settings.from_dict(store.attributes(gallery)["settings"])
     if settings.extract.medium != "image":
         raise InputError(
@@ -175,10 +181,8 @@ def _signatures_png(store: Store, gallery: str, folder: Path) -> int:
         name = quote(label, safe="").replace(".", "%2E")
         if len(name) > LONGEST_NAME or alike[label.casefold()] > 1:
             name = f"{name[:LONGEST_NAME]}-{fingerprint(label)[:8]}"
-        picture = settings.enroll.picture(signature, model)
-        grey = np.interp(picture, np.quantile(picture, [0.005, 0.995]), [0, 255])
         with replacing(folder / f"{name}.png") as file:
-            Image.fromarray(grey.round().astype(np.uint8)).save(file, "PNG")
+            grey_image(settings.enroll.picture(signature, model)).save(file, "PNG")
     return len(labels)
 
 

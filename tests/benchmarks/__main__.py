@@ -1,0 +1,27 @@
+"""Run the benchmarks, and print each ratio. See docs/benchmarks.md.
+
+python -m tests.benchmarks FOLDER [CASE ...]
+
+FOLDER keeps the generated inputs, about 6 GB. GMIA_TEST_DATA names the real corpora.
+"""
+
+import compileall
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.benchmarks.pipeline import CASES
+
+SCRIPTS = {"solvers": [], "faces": ["speed"]}
+
+if len(sys.argv) < 2 or not {*sys.argv[2:]} <= {*CASES, *SCRIPTS}:
+    sys.exit(f"{__doc__}\nCases: {', '.join([*CASES, *SCRIPTS])}")
+for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
+    os.environ.pop(name, None)
+compileall.compile_dir(Path(__file__).parents[2] / "gmia_dist", quiet=1)
+for case in sys.argv[2:] or [*CASES, *SCRIPTS]:
+    if case in CASES:
+        CASES[case](Path(sys.argv[1]).resolve())
+    else:
+        subprocess.run([sys.executable, "-m", f"{__package__}.{case}", *SCRIPTS[case]], check=True)

@@ -1,0 +1,73 @@
+"""What users would run instead. Each is a process of its own, and imports nothing of ours.
+
+Usage: python peers.py NAME ARGUMENT...
+"""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+THREADS = 2
+
+
+def decode(corpus):
+    import soundfile
+
+    def read(path):
+        with soundfile.SoundFile(path) as file:
+            while len(file.read(1 << 20, dtype="int16")) == 1 << 20:
+                pass
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(read, Path(corpus).glob("*/*")))
+
+
+def lhotse(corpus, out):
+    """Log spectra of 250 ms at 6.8 kHz, stored uncompressed, which is its fastest way."""
+    import torch
+    from lhotse import CutSet, NumpyFilesWriter, RecordingSet
+    from lhotse.features.kaldi.extractors import LogSpectrogram, LogSpectrogramConfig
+
+    torch.set_num_threads(1)
+    pattern = f"*{next(Path(corpus).glob('*/*')).suffix}"
+    recordings = RecordingSet.from_dir(corpus, pattern, num_jobs=THREADS, recording_id=_unique)
+    config = LogSpectrogramConfig(
+        sampling_rate=6800, frame_length=0.25, frame_shift=0.25, round_to_power_of_two=False
+    )
+    CutSet.from_manifests(recordings.resample(6800)).compute_and_store_features(
+        LogSpectrogram(config), out, THREADS, storage_type=NumpyFilesWriter, progress_bar=False
+    )
+
+
+def _unique(path):
+    return f"{path.stem}-{path.parent.name}"
+
+
+def resemblyzer(corpus):
+    import soundfile
+    from resemblyzer import VoiceEncoder, preprocess_wav
+
+    encoder = VoiceEncoder("cpu", verbose=False)
+    for path in Path(corpus).glob("*/*"):
+        encoder.embed_utterance(preprocess_wav(*soundfile.read(path, dtype="float32")))
+
+
+def roc(scores):
+    import pandas as pd
+    from sklearn.metrics import roc_curve
+
+    table = pd.read_csv(scores)
+    false_accept, hit, _ = roc_curve(table["target"], table["score"])
+    print(false_accept[abs(1 - hit - false_accept).argmin()])
+
+
+def product(probes, labels, width, out):
+    import numpy as np
+
+    rng = np.random.default_rng(0)
+    left, right = (rng.random((int(rows), int(width)), np.float32) for rows in (probes, labels))
+    np.save(out, left @ right.T)
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
