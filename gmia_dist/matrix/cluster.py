@@ -18,6 +18,7 @@ from gmia_dist.matrix import plan
 from gmia_dist.matrix.cluster_blocks import ClusterBlocks
 from gmia_dist.matrix.local import FREE_SHARE, mean_square
 from gmia_dist.matrix.sources import Matrix, Slab, Stored, as_dask, chunk_lengths
+from gmia_dist.matrix.waiting import result
 from gmia_dist.solvers.blocks import Blocks
 from gmia_dist.solvers.lambdas import Lambda
 from gmia_dist.solvers.small import solve_stack
@@ -72,7 +73,7 @@ class Cluster:
         lengths = plan.lay_out(problems.chunks[0], problem_bytes, room, threads).lengths
         batches = problems.rechunk((tuple(lengths), -1, -1)).to_delayed().ravel()
         tasks = [delayed(solve_stack)(batch, rule) for batch in batches]
-        solved = self.client.compute(tasks, sync=True)
+        solved = [result(self.client, future) for future in self.client.compute(tasks)]
         return Solution(
             np.concatenate([solution.vector for solution in solved]).reshape(*lead, columns),
             np.concatenate([solution.lam for solution in solved]).reshape(lead),
@@ -82,7 +83,7 @@ class Cluster:
         def peek() -> float:
             span = slice(0, min(plan.PEEK_ROWS, matrix.shape[0]))
             rows = Slab(matrix, 0, span) if isinstance(matrix, Stored) else matrix[span]
-            return self.client.compute(delayed(mean_square)(rows), sync=True)
+            return result(self.client, self.client.compute(delayed(mean_square)(rows)))
 
         room, resident = self.resources.room, self.resources.holds(matrix.nbytes)
         band = max(chunk_lengths(matrix, 1)) * matrix.shape[0] * matrix.dtype.itemsize

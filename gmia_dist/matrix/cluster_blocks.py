@@ -15,11 +15,12 @@ from distributed import Client
 
 from gmia_dist.matrix import plan
 from gmia_dist.matrix.sources import Matrix, Slab, Stored, as_dask, chunk_lengths
+from gmia_dist.matrix.waiting import result
 from gmia_dist.solvers.blocks import Blocks, Pass, PerRow, Terms, ahead, cut, float_type, take
 
 logger = logging.getLogger("gmia_dist")
 
-FAN_IN = 4  # results that one task adds up
+FAN_IN = 3  # results that one task adds up
 TASK_BYTES = 2**29  # the most of a stored matrix that one task reads, a block at a time
 WAVE_TASKS = 32  # for each thread, in one graph
 WASTEFUL_REREADS = 4
@@ -93,7 +94,7 @@ class ClusterBlocks(Blocks):
         join = delayed(partial(_join, work.combine), name="join", pure=False)
         while len(terms) > 1:
             terms = [join(terms[some]) for some in cut(len(terms), FAN_IN)]
-        total = self.client.compute(terms[0], sync=True)
+        total = result(self.client, self.client.compute(terms[0]))
         self.advance(sum(task.stop - task.start for task in tasks) / len(self.spans))
         return total
 
@@ -130,6 +131,6 @@ class _Turn:
 
     def __call__(self, function: Callable[..., Any], *args: Any) -> Any:
         step = self.client.submit(function, self.prepared, *args, pure=False, **self.where)
-        result = step.result()
+        taken = result(self.client, step)
         del self.prepared
-        return result
+        return taken

@@ -121,7 +121,7 @@ def lay_out(
         wanted = group / BLOCKS_PER_GROUP[1]
     else:
         largest = largest_block(room)
-        wanted = min(max(share, BLOCK_BYTES[0]), largest)
+        wanted = min(max(share, BLOCK_BYTES[0]), largest / 2)
     lengths: list[int] = []
     for chunk in filter(None, chunks):
         parts = -(-chunk // max(int(largest / row_bytes), 1))

@@ -16,7 +16,7 @@ import numpy as np
 from gmia_dist.errors import InputError
 from gmia_dist.solvers.solution import Array
 
-READ_BYTES = 32 * 2**20  # asked of a file at once, unless one of its chunks is larger
+READ_BYTES = 16 * 2**20  # asked of a file at once, unless one of its chunks is larger
 
 Matrix = Any  # a NumPy array, a Dask array, or a Stored
 

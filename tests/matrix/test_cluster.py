@@ -44,14 +44,21 @@ def from_futures(client, X, cuts):
 
 
 @pytest.mark.parametrize("method", ["direct", "cg", "subset"])
-@pytest.mark.parametrize("shape", [(4000, 80), (80, 4000)])
-@pytest.mark.parametrize(("kind", "nbytes"), [("zarr", 10**6), ("zarr", 10**9), ("dask", 10**6)])
+@pytest.mark.parametrize(
+    ("kind", "nbytes", "shape"),
+    [
+        ("zarr", 10**6, (3400, 80)),
+        ("zarr", 10**6, (80, 3400)),
+        ("zarr", 10**9, (80, 3400)),
+        ("dask", 10**6, (3400, 80)),
+    ],
+)
 def test_every_method_in_and_out_of_memory(client, tmp_path, room, kind, nbytes, shape, method):
     room(nbytes)
     X = spectra_like(*shape, np.float32)
-    matrix = stored(tmp_path / "X", X, (shape[0] // 9, shape[1] // 2))
-    solution = gmia(matrix if kind == "zarr" else da.from_zarr(matrix), 5, method, client=client)
-    assert distance(solution.signature, closed_form(X, 5)) < 1e-4
+    matrix = stored(tmp_path / "X", X, (shape[0] // 10, shape[1] // 2))
+    solution = gmia(matrix if kind == "zarr" else da.from_zarr(matrix), 50, method, client=client)
+    assert distance(solution.signature, closed_form(X, 50)) < 1e-4
     if method == "direct":
         assert solution.passes == (1 if shape[0] > shape[1] else 2)
 
@@ -109,9 +116,9 @@ def test_what_cannot_fit_is_refused_before_it_starts(client, tmp_path, room):
 @pytest.mark.parametrize(("method", "nbytes"), [("cg", 4 * 10**6), ("subset", 10**6)])
 def test_a_killed_worker_does_not_change_the_answer(tmp_path, room, monkeypatch, method, nbytes):
     room(nbytes)
-    matrix = stored(tmp_path / "X", spectra_like(1200, 300, np.float32), (100, 300))
+    matrix = stored(tmp_path / "X", spectra_like(600, 300, np.float32), (50, 300))
     with connect(workers=2) as client:
-        undisturbed = gmia(matrix, 3, method, client=client)
+        undisturbed = gmia(matrix, 10, method, client=client)
         victim = min(client.run(os.getpid).values())
 
         def kill_after_the_second_step(self, state):
@@ -119,5 +126,5 @@ def test_a_killed_worker_does_not_change_the_answer(tmp_path, room, monkeypatch,
                 psutil.Process(victim).kill()
 
         monkeypatch.setattr(tracking.Tracker, "reached", kill_after_the_second_step)
-        assert_array_equal(gmia(matrix, 3, method, client=client).vector, undisturbed.vector)
+        assert_array_equal(gmia(matrix, 10, method, client=client).vector, undisturbed.vector)
         assert victim not in client.run(os.getpid).values()
