@@ -1,0 +1,82 @@
+from itertools import combinations
+
+import pandas as pd
+import pytest
+import soundfile
+
+import gmia_dist
+
+
+def lay_out(voices, folder, name, **format):
+    """Copy the voices to the paths that `name(speaker, recording)` gives."""
+    for speaker, home in enumerate(sorted(voices.iterdir())):
+        for number, source in enumerate(sorted(home.iterdir())):
+            path = folder / name(speaker, number)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            soundfile.write(path, *soundfile.read(source), **format)
+    return folder
+
+
+def test_table_2_finds_the_sections_of_ntimit(voices, tmp_path, table, out):
+    homes = ["TEST/DR1/MDAB0", "TEST/DR2/FAKS0", "TEST/DR2/MABW0"]
+    homes += ["TRAIN/DR1/FCJF0", "train/dr3/madc0", "TRAIN/DR8/MBCG0"]
+    names = ["SA1.WAV", "SA2.WAV", "SI648.WAV", "sx37.wav"]
+    tree = lay_out(
+        voices, tmp_path / "ntimit", lambda s, n: f"{homes[s]}/{names[n]}", format="NIST"
+    )
+    (tree / homes[0] / "SA1.TXT").write_text("0 46797 She had your dark suit")
+    (tree / homes[0] / "SA1.WAV.wav").write_bytes((tree / homes[0] / "SA1.WAV").read_bytes())
+
+    rows = [row for row in table("ntimit", tree) if row[2] == "GMIA"]
+    assert [row[:2] for row in rows] == [["test", "3"], ["male", "4"], ["full", "6"]]
+    assert all(float(row[4]) > 50 for row in rows)  # chance is a third or less
+    full = gmia_dist.info(out / "full.zarr")
+    assert (full.recordings, full.metrics.targets, full.metrics.impostors) == (24, 6, 30)
+
+
+def test_figure_11_runs_each_window(voices, table, out):
+    rows = table("windows", voices, "--window", 250, "--window", 50)
+    assert [len(row) for row in rows] == [3] * 4
+    assert all(float(row[-1]) < 20 for row in rows)
+    assert gmia_dist.open(out / "windows.zarr").sizes["bin"] == 1700 // 2 + 1
+
+
+def test_signatures_of_one_speaker_agree_across_channels(voices, table, out):
+    same, different = (float(row[1].split()[0]) for row in table("channels", voices))
+    assert same > different + 0.3
+    assert (out / "channels.png").exists()
+
+
+def test_librispeech_keeps_chapters_apart(voices, tmp_path, table, out):
+    def name(speaker, number):
+        chapter = 100 + (speaker < 4 and number > 1)
+        return f"dev-clean/{speaker}/{chapter}/{speaker}-{chapter}-{number:04}.flac"
+
+    rows = table("librispeech", lay_out(voices, tmp_path / "LibriSpeech", name))
+    assert all(float(row[2]) > 50 for row in rows)
+    manifest = pd.read_csv(out / "librispeech.csv")
+    chapters = manifest["path"].str.split("/").str[-2]
+    assert manifest.groupby(["role", chapters]).size().to_dict() == {
+        ("background", "100"): 8,
+        ("enroll", "100"): 8,
+        ("probe", "101"): 8,
+    }
+
+
+def test_voxceleb_learns_nothing_from_listed_speakers(voices, tmp_path, cook, out):
+    def name(speaker, number):
+        return f"id1000{speaker}/video{number}/00001.wav"
+
+    tree, trials = lay_out(voices, tmp_path / "wav", name), tmp_path / "veri_test2.txt"
+    pairs = combinations([(speaker, number) for speaker in range(3) for number in range(3)], 2)
+    trials.write_text("".join(f"{a[0] == b[0]:d} {name(*a)} {name(*b)}\n" for a, b in pairs))
+
+    assert "9 target, 27 impostor" in cook("voxceleb", tree, trials)
+    store = gmia_dist.open(out / "voxceleb.zarr")
+    background = store["owner"][store["role"] == "background"]
+    assert set(background.to_numpy()) == {"id10003", "id10004", "id10005"}
+
+
+@pytest.mark.parametrize("name", ["ntimit", "windows", "channels", "librispeech"])
+def test_a_folder_without_speech_is_refused_by_name(name, tmp_path, cook):
+    assert str(tmp_path) in cook(name, tmp_path, status=1)
