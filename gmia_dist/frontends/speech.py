@@ -36,7 +36,7 @@ SHORTEST = 0.1  # seconds, below which a recording is unusable
 ROWS = 128  # in a GMIA problem, about: more speech makes longer stretches
 CLOSEST = 40  # speakers of the cohort that normalise a score
 USUAL_NORMS = np.array([0, 0.015, 0, 0.04], dtype=np.float32)  # where there is no cohort
-SPECTRUM_MATCH = 3  # cohort standard deviations, from which a spectrum score counts
+SPECTRUM_MATCH = 2  # cohort standard deviations, from which a spectrum score counts
 PARTS = (np.s_[:, :-BINS], np.s_[:, -BINS:])  # of signatures: voice, spectrum
 
 
@@ -60,7 +60,7 @@ class Speech(Method, frozen=True, kw_only=True):
     """GMIA on whitened sound offsets and on whitened spectra, with cohort-normalised scores."""
 
     classes: Annotated[int, msgspec.Meta(ge=2, le=256)] = 64  # of sounds
-    spectrum_weight: Annotated[float, msgspec.Meta(ge=0, le=100)] = 1.5  # 0: the voice part alone
+    spectrum_weight: Annotated[float, msgspec.Meta(ge=0, le=100)] = 1.0  # 0: the voice part alone
     whiten: bool = True  # by the within-speaker covariance
     cohort: bool = True  # normalise scores
 
