@@ -19,7 +19,7 @@ Model = dict[str, NDArray[np.generic]]  # the background model: named arrays, st
 class Background(NamedTuple):
     """What a background model is learned from. It holds no probe, and may hold nothing."""
 
-    mean: Floats  # (D,), over every segment, sampled or not; zeros if there is none
+    mean: Floats  # (D,), over every segment, sampled or not; zeros without two labels
     recordings: Sequence[Floats]  # a sample of bounded size, in which labels stay together
     labels: NDArray[np.intp]  # of each sampled recording, as 0, 1, 2, ...
 
@@ -66,7 +66,7 @@ class Method(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     sample_bytes: ClassVar[int] = 0  # of segments that `learn` wants in `Background.recordings`
     label_bytes: ClassVar[int] = 0  # if not 0, a label is enrolled from a sample of this size
-    wants_mean: ClassVar[bool] = True  # else `Background.mean` may be the sample's, saving a pass
+    wants_mean: ClassVar[bool] = False  # else `Background.mean` is zeros, which saves a pass
     calibrated: ClassVar[bool] = True  # report scores as log-likelihood ratios where possible
 
     def learn(self, background: Background) -> Model:

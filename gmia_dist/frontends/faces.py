@@ -42,7 +42,6 @@ class Faces(Method, frozen=True, kw_only=True):
     """GMIA on each whitened patch of a person's texture and shape maps."""
 
     sample_bytes: ClassVar[int] = 32 * 2**20
-    wants_mean: ClassVar[bool] = False
 
     def learn(self, background: Background) -> Model:
         if not len(background.recordings):

@@ -22,7 +22,6 @@ class PaperFaces(Method, frozen=True, kw_only=True):
 
     cutoff: Annotated[float, msgspec.Meta(ge=0.1, le=GRID / 2)] = 3.0  # cycles across the face
 
-    wants_mean: ClassVar[bool] = False
     calibrated: ClassVar[bool] = False
 
     def filtered(self, group: Group) -> Floats:

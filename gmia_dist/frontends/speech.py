@@ -65,7 +65,6 @@ class Speech(Method, frozen=True, kw_only=True):
     cohort: bool = True  # normalise scores
 
     sample_bytes: ClassVar[int] = 96 * 2**20  # about 70 minutes
-    wants_mean: ClassVar[bool] = False
 
     def learn(self, background: Background) -> Model:
         learned = SpeechModel.learn(background, self.classes, self.whiten)

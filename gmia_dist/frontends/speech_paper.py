@@ -49,12 +49,11 @@ class PaperSpeech(Method, frozen=True, kw_only=True):
 
     lam: float | str = "positive"
 
-    sample_bytes: ClassVar[int] = 2**18  # only to tell one speaker from several
+    wants_mean: ClassVar[bool] = True
     calibrated: ClassVar[bool] = False
 
     def learn(self, background: Background) -> Model:
-        # The mean of one speaker is that speaker: decorrelating from it would leave nothing.
-        return {"common": unit_rows(background.mean * (len(np.unique(background.labels)) > 1))}
+        return {"common": unit_rows(background.mean)}
 
     def problems(self, group: Group, model: Model) -> list[Floats]:
         spectra, common = np.concatenate(group), model["common"].astype(np.float32, copy=False)

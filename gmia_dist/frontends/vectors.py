@@ -24,8 +24,6 @@ class Vectors(Method, frozen=True):
 
     unit_length: bool = False  # scale each row to length 1 first
 
-    wants_mean: ClassVar[bool] = False
-
     def problems(self, group: Group, model: Model) -> list[Floats]:
         rows = group[0] if len(group) == 1 else np.concatenate(group)
         return [unit_rows(rows) if self.unit_length else rows]

@@ -34,9 +34,8 @@ def learn(job: Job, method: Method, index: Index, rows: Rows) -> str:
     if job.store.has(path):
         return path
     sample, sums = _sample(groups, method.sample_bytes), []
-    everything = groups.select()
-    if method.wants_mean and sample.count.sum() < everything.count.sum():
-        pieces = everything.pieces(TASK_BYTES[1])
+    if method.wants_mean and len(groups) > 1:  # one label has nothing in common with others
+        pieces = groups.select().pieces(TASK_BYTES[1])
         runs = task_runs(pieces, len(pieces))
         sums = [job.submit("mean", tasks.add_segments, pieces[run]) for run in runs]
     return job.make("learn", path, tasks.learn, method, sample, sums)

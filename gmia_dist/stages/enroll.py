@@ -1,5 +1,6 @@
 """Enroll: the background model, a signature for each label, and their calibration."""
 
+import logging
 from dataclasses import replace
 
 import msgspec
@@ -27,6 +28,11 @@ def enroll(job: Job, recheck: bool = True) -> None:
     lender = background.borrowed(job) if borrowing else None
     spare = lender.calibration if lender else None
     rows = background.informing_rows(job, index)
+    if not (len(rows) or lender) and (method.sample_bytes or method.wants_mean):
+        logging.getLogger("gmia_dist").warning(
+            "the trial list leaves no recording to learn a background model from, so expect high "
+            "error rates. Use --background STORE, or --set background.listed=true."
+        )
     settings = {name: job.settings.to_dict()[name] for name in ("preset", "extract", "enroll")}
     informing = Groups.by(index, rows, index["label"][rows])
     key = fingerprint(

@@ -1,7 +1,7 @@
 """What workers do from enrolment on. Each reads the store and writes one object to it."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,21 +36,16 @@ def try_store(store: Store, lock: str) -> None:
 
 
 def add_segments(selection: Selection) -> Sums:
-    return _sums(selection.recordings(), selection.width)
-
-
-def _sums(recordings: Sequence[Floats], width: int) -> Sums:
-    sums = np.zeros(width)
+    recordings, sums = selection.recordings(), np.zeros(selection.width)
     for segments in recordings:
         sums += segments.sum(axis=0, dtype=np.float64)
     return sums, sum(map(len, recordings))
 
 
 def learn(store: Store, path: str, method: Method, sample: Selection, sums: list[Sums]) -> None:
-    """Learn the background model. With no `sums`, the mean is the sample's."""
-    recordings = sample.recordings()
-    sums = sums or [_sums(recordings, sample.width)]
-    mean = sum(part for part, _ in sums) / max(1, sum(count for _, count in sums))
+    recordings, mean = sample.recordings(), np.zeros(sample.width)
+    if sums:
+        mean = sum((part for part, _ in sums), mean) / sum(count for _, count in sums)
     labels = np.repeat(np.arange(len(sample)), np.diff(sample.bounds))
     store.put(path, method.learn(Background(np.asarray(mean, np.float32), recordings, labels)))
 

@@ -108,8 +108,3 @@ def test_signatures_are_decorrelated_from_the_mean_and_scored_by_distance():
     distances = ((signatures[:, None] - signatures) ** 2).sum(axis=2)
     scores = PaperSpeech().score(signatures, signatures, None, model)
     np.testing.assert_allclose(scores, -distances, atol=1e-5)
-
-
-def test_a_lone_speaker_keeps_a_signature():
-    mean, signatures, _ = enrol(1)
-    assert signatures[0] @ mean > 0.9 * np.linalg.norm(mean)

@@ -130,6 +130,18 @@ def test_a_label_spread_over_tasks_gets_the_same_signature(
     np.testing.assert_allclose(spread.lam, whole.lam, rtol=1e-2)
 
 
+@pytest.mark.parametrize("speakers", [1, 3])
+def test_the_papers_signatures_are_decorrelated_from_the_mean_of_several(
+    tmp_path, client, speakers
+):
+    write_voices(tmp_path / "c", speakers, 2)
+    gmia_dist.run(tmp_path / "c", tmp_path / "s.zarr", preset="speech-paper", client=client)
+    view = gmia_dist.open(tmp_path / "s.zarr")
+    mean = view.spectra.values.mean(axis=0)
+    cosines = view.signature.values @ mean / np.linalg.norm(mean)
+    assert abs(cosines).max() < 1e-4 if speakers > 1 else cosines[0] > 0.5
+
+
 def test_rows_of_one_probe_id_form_one_probe(tmp_path, client):
     write_folder(tmp_path, "ab")
     rows = [(f"{label}/0.npy", label, "enroll", "") for label in "ab"]
