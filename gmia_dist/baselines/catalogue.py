@@ -1,6 +1,5 @@
 """The methods that `compare` runs on a store, by name."""
 
-from importlib import import_module
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -58,6 +57,5 @@ def catalogue(gmia: Method, medium: str, width: int, largest: int) -> dict[str, 
 
 def load_libraries() -> None:
     """Import what the baselines use, so that the first of them is not timed with the imports."""
-    import_extra("sklearn", "sklearn")
     for module in ("decomposition", "discriminant_analysis", "kernel_approximation", "mixture"):
-        import_module(f"sklearn.{module}")
+        import_extra(f"sklearn.{module}", "sklearn")

@@ -148,4 +148,5 @@ def _most_telling(subspace: Subspace, rows: Floats, labels: Labels) -> Subspace:
     totals = np.cumsum(discriminability(ranked.project(rows), labels))
     if labels.min() == labels.max() or not 0 < totals[-1] < np.inf:
         return subspace
-    return ranked.take(slice(int(np.searchsorted(totals, KEPT_SHARE * totals[-1])) + 1))
+    kept = int(np.searchsorted(totals, KEPT_SHARE * totals[-1])) + 1
+    return ranked.take(slice(max(kept, len(np.unique(labels)))))  # a label may need its own

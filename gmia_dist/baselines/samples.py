@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import msgspec
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from gmia_dist.frontends.base import Background, Floats, Method, Model, unit_rows
 
@@ -68,8 +69,6 @@ class Means(Segments, frozen=True):
 
 def _tan_triggs(rows: Floats) -> Floats:
     """Gamma correction, a difference of Gaussians, and contrast equalisation, of square images."""
-    from scipy.ndimage import gaussian_filter
-
     side = isqrt(rows.shape[1])
     images = np.maximum(rows, 0).reshape(-1, side, side) ** GAMMA
     narrow, wide = (gaussian_filter(images, blur * side, axes=(1, 2)) for blur in BLURS)

@@ -71,6 +71,7 @@ def det(metrics: Metrics, curves: Curves) -> Figure:
     )
     for axis, low in ((axes.xaxis, left), (axes.yaxis, bottom)):
         shown = rates[(low <= rates) & (rates <= top)]
+        shown = np.delete(shown, 1) if low == rates[0] else shown  # its text would touch the first
         axis.set_ticks(ndtri(shown), [f"{100 * rate:g}" for rate in shown])
     axes.set(xlim=ndtri([left, top]) - [0.05, 0], ylim=ndtri([bottom, top]) - [0.05, 0])
     axes.axline((0, 0), slope=1, color="#c3cad3", linewidth=1, linestyle="--")

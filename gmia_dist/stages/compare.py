@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from gmia_dist.baselines.base import Baseline
 from gmia_dist.baselines.catalogue import Entry, catalogue, load_libraries
-from gmia_dist.errors import InputError, import_extra
+from gmia_dist.errors import InputError
 from gmia_dist.frontends.base import Method
 from gmia_dist.results.comparison import Comparison, Outcome
 from gmia_dist.results.export import check_output
@@ -96,7 +96,6 @@ def _compare_methods(job: Job, names: Sequence[str] | None, found: Comparison) -
         raise InputError(f"no method {unknown[0]!r} for {found.preset}. Use {', '.join(entries)}.")
     _probed(job, index)
     if any(isinstance(entries[name].method, Baseline) for name in chosen):
-        import_extra("sklearn", "sklearn")
         job.client.run(load_libraries)
     job.client.run(Settings.from_dict, job.settings.to_dict())  # imports the front end
     for name in chosen:
