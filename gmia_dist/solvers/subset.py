@@ -24,6 +24,7 @@ from gmia_dist.solvers.solution import Array
 SUBSET_ROWS = 256
 REMEMBERED_SWEEPS = 6
 DISTINCT = 1e-4  # moves more nearly dependent than this would magnify their rounding errors
+CAUTION = 1.5  # on a foretold bound, since a check that fails wastes a pass
 DAMPING = 8  # in units of the rounding error of a subset's Gram matrix
 
 
@@ -74,7 +75,7 @@ def subset(problem: Problem, lam: float, size: Survey, subsets: Subsets, monitor
         _, vector = check(vector, weights)
 
     moves: deque[tuple[Array, Array]] = deque(maxlen=REMEMBERED_SWEEPS)
-    least_seen, last_move, failed_checks = np.inf, 0.0, 0
+    least_seen, last_move, bound_per_move, failed_checks = np.inf, np.inf, 1.0, 0
     while True:
         dtype = precision(blocks, lam, size, failed_checks)
         along, by = _sweep(problem, lam, subsets, len(monitor.errors), dtype, vector, weights)
@@ -85,10 +86,10 @@ def subset(problem: Problem, lam: float, size: Survey, subsets: Subsets, monitor
         if by @ by:
             least_seen = min(least_seen, (along @ along) / (by @ by))
 
-        # If moves shrink geometrically, the next is about the error. That says when to check.
+        # The size of a move foretells the bound. Moves that stop shrinking may be mere rounding.
         move = problem.relative(np.sqrt(along @ along + lam * by @ by), vector)
-        error, last_move = move * move / max(move, last_move, np.finfo(float).tiny), move
-        if error <= monitor.tol / 2 or failed_checks:
+        error, stalled, last_move = bound_per_move * move, move >= last_move, move
+        if error <= monitor.tol or stalled:
             misfit, exact = check(vector, weights)
             drift = float(np.linalg.norm(vector - exact))
             # |X'(XX' + lambda I)^-1| <= 1 / (2 sqrt(lambda))
@@ -98,6 +99,7 @@ def subset(problem: Problem, lam: float, size: Survey, subsets: Subsets, monitor
                 monitor.errors.append(error)
                 return vector
             failed_checks += 1
+            bound_per_move = CAUTION * error / move if move else bound_per_move
             if problem.relative(drift, vector) > monitor.tol / 4:
                 vector = exact
         monitor.step("subset", blocks.passes, error, weights)

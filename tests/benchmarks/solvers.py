@@ -95,15 +95,15 @@ def ridge(X, lam, **options):
     return model.fit(X, np.ones(len(X), X.dtype)).coef_
 
 
-def reference(X, lam, **cluster):
-    """A far more exact answer, from float64 products. The peers' convergence to it checks it."""
-    return gmia(X, lam, "cg", tol=ACCURACY / 100, **cluster).vector
+def reference(X, lam):
+    """An answer 100 times as exact as is asked. That the peers converge to it confirms it."""
+    return gmia(X, lam, "cg", tol=ACCURACY / 100).vector
 
 
-def iterations_needed(solver, X, lam, answer):
+def iterations_needed(solver, X, lam, answer, limit=2000):
     """Run the SciPy routine behind a Ridge solver, and stop it once it is accurate enough.
 
-    Returns the count, or None if rounding keeps it from getting there. LSQR has no callback, so
+    Returns the count, or None if it does not get there within the limit. LSQR has no callback, so
     its iterate is read from its frame.
     """
     from scipy.sparse.linalg import LinearOperator, cg, lsqr
@@ -133,11 +133,11 @@ def iterations_needed(solver, X, lam, answer):
     try:
         if solver == "lsqr":
             operator = LinearOperator(X.shape, product, transposed_product, dtype=X.dtype)
-            lsqr(operator, ones, damp=lam**0.5, atol=0, btol=0, conlim=0, iter_lim=2000)
+            lsqr(operator, ones, damp=lam**0.5, atol=0, btol=0, conlim=0, iter_lim=limit)
         else:
             done, side = 1, X.shape[1]
             operator = LinearOperator((side, side), lambda v: X @ v @ X + lam * v, dtype=X.dtype)
-            cg(operator, ones @ X, rtol=1e-12, maxiter=2000, callback=watch)
+            cg(operator, ones @ X, rtol=1e-12, maxiter=limit, callback=watch)
     except Accurate:
         return done
     return None
@@ -165,20 +165,16 @@ def memory(options):
     X = matrix(options.data, rows, columns, options.dtype)
     answer = reference(X, lam)
     ours, solution = timed(lambda: gmia(X, lam), 2)
-    peers = {}
-    for solver in "lsqr", "sparse_cg":
-        seconds, count = timed(lambda solver=solver: iterations_needed(solver, X, lam, answer))
-        print(f"  {solver}: " + (f"{count} iterations" if count else "never accurate enough"))
-        if count:
-            peers[solver] = seconds, count
-    solver = min(peers, key=peers.get)
+    # An iteration of either is two products with X, so the one that needs fewer is the faster.
+    solver, count = "lsqr", iterations_needed("lsqr", X, lam, answer)
+    if fewer := iterations_needed("sparse_cg", X, lam, answer, limit=count):
+        solver, count = "sparse_cg", fewer
     with warnings.catch_warnings(action="ignore"):
-        peer, found = timed(lambda: ridge(X, lam, solver=solver, tol=0, max_iter=peers[solver][1]))
-    note = (
-        f"{solution.method}, {solution.passes} passes, error {distance(solution.vector, answer):.0e}"
-        f" (peer {distance(found, answer):.0e})"
-    )
-    report(f"{rows:,} x {columns:,} in memory", ours, f"Ridge {solver}", peer, 4, note)
+        peer, found = timed(lambda: ridge(X, lam, solver=solver, tol=0, max_iter=count))
+    errors = f"error {distance(solution.vector, answer):.0e} (peer {distance(found, answer):.0e})"
+    note = f"{solution.method}, {solution.passes} passes, {errors}"
+    name = f"Ridge ({solver}, {count} iterations)"
+    report(f"{rows:,} x {columns:,} in memory", ours, name, peer, 4, note)
 
 
 def zarr_case(options):
