@@ -61,7 +61,7 @@ def _styled(draw: Callable[P, T]) -> Callable[P, T]:
 
 @_styled
 def det(metrics: Metrics, curves: Curves) -> Figure:
-    """Misses against false accepts, on normal-deviate axes. A rate of 0 lies on the axis."""
+    """Misses against false accepts, on normal-deviate axes. Lower rates lie on the axis."""
     figure, axes = _figure("false accepts (%)", "misses (%)")
     rates = DET_PERCENTS / 100
     top = rates[min(np.searchsorted(rates, max(0.5, 1.5 * metrics.eer)), len(rates) - 1)]

@@ -41,7 +41,7 @@ def test_kernel_pca_of_few_samples_is_scikit_learns_exact_one():
 @pytest.mark.parametrize("kind", [Pca, RankedPca, KernelPca, Lda, Ica])
 def test_each_finds_the_label_whatever_else_is_scored(kind):
     method = kind(samples=Segments())
-    model, probes = learned(method), [[rows_of(label, 9)] for label in "abcdefgh"]
+    model, probes = learned(method), [[rows_of(label, 9, rows=30)] for label in "abcdefgh"]
     together = scores(method, model, probes)
     assert together.argmax(axis=1).tolist() == list(range(8))
     np.testing.assert_allclose(scores(method, model, probes[3:4]), together[3:4], atol=1e-3)
