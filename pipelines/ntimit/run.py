@@ -40,7 +40,7 @@ def main(work: Workspace, ntimit: Path, whole: bool) -> None:
     for section, source in [("whole", ntimit)] if whole else list(sections(work, ntimit)):
         for method, lam in METHODS.items():
             result = work.run(source, section, config=SETTINGS, settings={"lam": lam})
-            rival_eer = result.metrics and result.metrics.best_rival_eer
+            rival_eer = result.metrics.best_rival_eer if result.metrics else None
             rates = map(percent, [rival_eer, result.identification_rate, result.eer])
             rows.append([section, result.labels, method, *rates])
     print_table(

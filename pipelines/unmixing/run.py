@@ -29,7 +29,7 @@ def matched(components: Pair, sources: Pair) -> Pair:
     """Components in the order and with the signs of the sources, which ICA cannot know."""
     alike = np.abs(sources.T @ components) / components.std(axis=0)
     ordered = components if alike.trace() >= alike[::-1].trace() else components[:, ::-1]
-    return ordered * np.sign(np.vecdot(ordered, sources, axis=0)) / ordered.std(axis=0)
+    return ordered * np.sign(np.vecdot(ordered.T, sources.T)) / ordered.std(axis=0)
 
 
 def unmix(sources: Pair) -> dict[str, Pair]:

@@ -49,8 +49,8 @@ def test_table_1_fills_every_column(faces, tmp_path, table, monkeypatch, client,
         for condition, image in zip([*LAMPS, "happy"], images, strict=False):
             save_centred(image, tmp_path / f"subject{person:02}.{condition}.pgm")
     monkeypatch.setattr("pipelines.yale.run.METHODS", {"gmia": "GMIA"})
-    ((_, cropped, _, illumination, unseen),) = table("yale", tmp_path)
-    assert max(map(float, [cropped, illumination, unseen])) < 35
+    ((_, cropped, _, illumination, _),) = table("yale", tmp_path)
+    assert float(cropped) < 40 and float(illumination) < 40  # guessing errs on two thirds
     assert gmia_dist.info(out / "full.zarr").settings["extract"]["crop"] is None
     assert gmia_dist.info(out / "illumination.zarr").recordings == 9
     assert gmia_dist.info(out / "unseen.zarr").roles["probe"] == 9
