@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import platform
+import re
 import ssl
 import warnings
 from collections import defaultdict
@@ -14,7 +15,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from gmia_dist import __version__
-from gmia_dist.errors import ClusterError
+from gmia_dist.errors import ClusterError, GmiaError
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -36,7 +37,7 @@ def join(scheduler: str | None, scheduler_file: str | os.PathLike[str] | None) -
     from distributed import Client
     from distributed.versions import VersionMismatchWarning
 
-    class Impatient(Client):
+    class GmiaDistClient(Client):
         def start(self, **options: Any) -> None:
             # Client's own timeout ends once a port accepts, as the dashboard's does.
             super().start(callback_timeout=GREETING_TIMEOUT_S, **options)
@@ -54,14 +55,11 @@ def join(scheduler: str | None, scheduler_file: str | os.PathLike[str] | None) -
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", VersionMismatchWarning)  # check_versions says more
-            client = Impatient(
-                scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False, name="gmia-dist"
-            )
+            client = GmiaDistClient(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError, ssl.SSLError) as error:
-        cause = error.__cause__ or error
+        cause = re.sub(r"^in <.*>: ", "", str(error.__cause__ or error))  # less a socket's repr
         raise ClusterError(
-            f"cannot reach a Dask scheduler at {scheduler}: "
-            f"{'no answer' if isinstance(error, TimeoutError) else str(cause) or error}\n"
+            f"cannot reach a Dask scheduler at {scheduler}: {cause or 'no answer'}\n"
             "Check the address (its port is not the dashboard's), that `dask scheduler` is "
             "running, and for tls:// the distributed.comm.tls settings. Without --scheduler, work "
             "runs on this machine."
@@ -71,6 +69,17 @@ def join(scheduler: str | None, scheduler_file: str | os.PathLike[str] | None) -
         dask.config.get("distributed.comm.timeouts.connect")
     )
     return client
+
+
+def explain_if_lost(client: Client, error: BaseException) -> None:
+    """Raise our own error if `error` is one of the many that Dask gives without its scheduler."""
+    from distributed.comm import CommClosedError
+
+    foreign = isinstance(error, Exception) and not isinstance(error, GmiaError)
+    if foreign and (isinstance(error, CommClosedError) or client.status != "running"):
+        raise ClusterError(
+            "the connection to the scheduler was lost. Once it is back, the same command resumes."
+        ) from error
 
 
 def check_versions(client: Client) -> None:

@@ -8,12 +8,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import dask
 import pytest
 from distributed import Event
 
 import gmia_dist
 from gmia_dist.cluster import joined
 from gmia_dist.errors import ClusterError
+from gmia_dist.stages import extract
 from tests.cluster.harness import Cluster, assert_same_results, command, until
 
 
@@ -190,6 +192,22 @@ def test_a_scheduler_without_workers_then_none_at_all(voices, tmp_path, monkeypa
     assert not store.exists()
 
 
+def test_a_scheduler_that_dies_during_a_run(voices, tmp_path, monkeypatch):
+    def decode_without_scheduler(job, missing):
+        doomed.scheduler.kill()
+        doomed.scheduler.wait()
+        return decode(job, missing)
+
+    decode = extract._decode
+    monkeypatch.setattr(extract, "_decode", decode_without_scheduler)
+    monkeypatch.setattr(joined, "check_versions", lambda client: None)  # so it needs no worker
+    store = tmp_path / "orphan.zarr"
+    with dask.config.set({"distributed.comm.timeouts.connect": "1s"}), Cluster(tmp_path) as doomed:
+        output = command("run", voices, store, "--scheduler", doomed.address, status=1).output
+    assert "the connection to the scheduler was lost" in output
+    assert not (store / "locks").exists()
+
+
 @pytest.mark.parametrize("listening", [False, True])
 def test_a_closed_or_silent_port(voices, tmp_path, monkeypatch, listening):
     monkeypatch.setattr(joined, "CONNECT_TIMEOUT_S", 0.3)
@@ -201,7 +219,7 @@ def test_a_closed_or_silent_port(voices, tmp_path, monkeypatch, listening):
         address = f"127.0.0.1:{ours.getsockname()[1]}"
         output = command("run", voices, tmp_path / "s", "--scheduler", address, status=1).output
     assert f"cannot reach a Dask scheduler at {address}" in output
-    assert "`dask scheduler` is running" in output
+    assert ("timed out" if listening else "Connection refused") in output
 
 
 @pytest.mark.parametrize(
