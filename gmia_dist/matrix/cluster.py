@@ -16,8 +16,8 @@ from gmia_dist.cluster import connect
 from gmia_dist.errors import ClusterError
 from gmia_dist.matrix import plan
 from gmia_dist.matrix.cluster_blocks import ClusterBlocks
-from gmia_dist.matrix.local import FREE_SHARE, mean_square
-from gmia_dist.matrix.sources import Matrix, Slab, Stored, as_dask, chunk_lengths
+from gmia_dist.matrix.local import FREE_SHARE
+from gmia_dist.matrix.sources import Matrix, Stored, as_dask, chunk_lengths
 from gmia_dist.matrix.waiting import result
 from gmia_dist.solvers.blocks import Blocks
 from gmia_dist.solvers.lambdas import Lambda
@@ -81,10 +81,11 @@ class Cluster:
 
     def choose_method(self, matrix: Matrix, rule: Lambda) -> str:
         def peek() -> float:
-            span = slice(0, min(plan.PEEK_ROWS, matrix.shape[0]))
-            rows = Slab(matrix, 0, span) if isinstance(matrix, Stored) else matrix[span]
-            return result(self.client, self.client.compute(delayed(mean_square)(rows)))
+            return float(
+                result(self.client, self.client.compute(plan.mean_square(as_dask(matrix))))
+            )
 
+        self._require_chunk(matrix)
         room, resident = self.resources.room, self.resources.holds(matrix.nbytes)
         band = max(chunk_lengths(matrix, 1)) * matrix.shape[0] * matrix.dtype.itemsize
         rereads = 1 if resident else math.ceil(band / plan.largest_block(room))
@@ -95,9 +96,7 @@ class Cluster:
         self, matrix: Matrix, method: str, subset_size: int, advance: Callable[[float], None]
     ) -> Iterator[tuple[Blocks, int]]:
         resources = self.resources
-        if isinstance(matrix, Stored):
-            chunk = math.prod(map(min, matrix.chunk, matrix.shape)) * matrix.dtype.itemsize
-            resources.require(2 * chunk, "decoding one chunk", "Store the matrix in smaller chunks")
+        self._require_chunk(matrix)
         rows, columns = matrix.shape
         one_pass = method == "direct" and rows > columns
         # The share of the whole that a pass is. An iterative method reports its own progress.
@@ -111,3 +110,10 @@ class Cluster:
             advance=lambda share: advance(share * weight),
         )
         yield blocks, blocks.per_group
+
+    def _require_chunk(self, matrix: Matrix) -> None:
+        if isinstance(matrix, Stored):
+            chunk = math.prod(map(min, matrix.chunk, matrix.shape)) * matrix.dtype.itemsize
+            self.resources.require(
+                2 * chunk, "decoding one chunk", "Store the matrix in smaller chunks"
+            )

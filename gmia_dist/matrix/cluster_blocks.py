@@ -62,22 +62,27 @@ class ClusterBlocks(Blocks):
             self.handles = [Slab(matrix, axis, span) for span in self.spans]
             even = len(lengths) // (plan.BLOCKS_PER_THREAD * resources.threads)
             self.per_task = max(1, min(even, TASK_BYTES // (max(lengths) * row_bytes)))
-            rereads = min(matrix.chunk[axis], self.shape[0]) / max(lengths)
-            if rereads > WASTEFUL_REREADS:
-                logger.warning(
-                    "%s has chunks of shape %s, so each is read %.0f times a pass. Chunks of at "
-                    "most %d %s would be faster.",
-                    *(matrix.name, matrix.chunk, rereads, max(lengths), ("rows", "columns")[axis]),
-                )
         else:
             whole = [self.shape[1]]
             matrix = as_dask(matrix, [whole, lengths] if axis else [lengths, whole])
             if resident:
                 matrix = client.persist(matrix)
             self.handles = list((matrix.T if axis else matrix).to_delayed().ravel())
-        self.matrix = matrix
+        self.matrix, self.axis = matrix, axis
+
+    def _warn_of_rereads(self) -> None:
+        longest = max(span.stop - span.start for span in self.spans)
+        rereads = min(self.matrix.chunk[self.axis], self.shape[0]) / longest
+        if rereads > WASTEFUL_REREADS:
+            logger.warning(
+                f"{self.matrix.name} has chunks of shape {self.matrix.chunk}, so each is read "
+                f"{rereads:.0f} times a pass. Chunks of at most {longest} "
+                f"{('rows', 'columns')[self.axis]} would be faster."
+            )
 
     def run(self, work: Pass, values: PerRow = 1.0) -> Terms:
+        if not self.passes and isinstance(self.matrix, Stored):
+            self._warn_of_rereads()
         self.passes += 1
         tasks = cut(len(self.spans), self.per_task)
         waves = cut(len(tasks), WAVE_TASKS * self.resources.threads)

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
-import numpy as np
-
 from gmia_dist.matrix import plan
 from gmia_dist.solvers.blocks import ArrayBlocks, Blocks, own_threads
 from gmia_dist.solvers.lambdas import Lambda
@@ -37,7 +35,7 @@ class InProcess:
             rule,
             self.resources.room,
             resident=True,
-            mean_square=lambda: mean_square(matrix[: plan.PEEK_ROWS]),
+            peek=lambda: float(plan.mean_square(matrix)),
         )
 
     @contextmanager
@@ -50,8 +48,3 @@ class InProcess:
         with own_threads() as threads:
             block_rows = None if method == "cg" else -(-GROUP_SUBSETS * subset_size // GROUP_BLOCKS)
             yield ArrayBlocks(matrix, block_rows, threads), GROUP_BLOCKS
-
-
-def mean_square(rows: Array) -> float:
-    """The mean squared length of some rows."""
-    return float(np.square(rows, dtype=np.float64).sum()) / len(rows)

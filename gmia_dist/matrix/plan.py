@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gmia_dist.errors import ClusterError
 from gmia_dist.solvers.cg import sketch_rank
@@ -19,7 +19,7 @@ STORAGE_PASS_FLOPS = 200
 TAIL_SHARE = 0.05  # eigenvalue k of log spectra is about this share of trace / k
 CG_PASSES_PER_ROOT = 6  # of the condition number that is left after preconditioning
 POSITIVE_PASSES = 30  # to find the positive rule's lambda by iteration, and solve at it
-PEEK_ROWS = 16  # read to learn the scale of the data
+PEEK = (slice(16), slice(2**14))  # the corner that is read to learn the scale of the data
 DIRECT_PREFERENCE = 2.5  # the exact answer in one pass may cost this many times the estimate for cg
 
 RESIDENT_SHARE = 0.5  # of the workers' room that a matrix may fill between passes
@@ -63,17 +63,23 @@ def gram_bytes(shape: Sequence[int]) -> int:
     return GRAM_COPIES * 8 * min(shape) ** 2
 
 
+def mean_square(matrix: Any) -> Any:
+    """A rough mean squared row length of a NumPy or Dask array."""
+    return (matrix[PEEK].astype(float) ** 2).mean() * matrix.shape[1]
+
+
 def choose_method(
     shape: tuple[int, int],
     rule: Lambda,
     room: float,
     resident: bool,
-    mean_square: Callable[[], float],
+    peek: Callable[[], float],
     column_rereads: float = 1,
 ) -> str:
     """`direct` where it fits and costs little more than `cg` is likely to.
 
-    `column_rereads` is how often the data is read when it is taken by blocks of columns.
+    `peek` gives the mean squared row length, if it matters. `column_rereads` is how often the data
+    is read when it is taken by blocks of columns.
     """
     rows, columns = shape
     if rule.value == math.inf:
@@ -84,14 +90,14 @@ def choose_method(
         return "direct"
     read = MEMORY_PASS_FLOPS if resident else STORAGE_PASS_FLOPS
     direct = 2 * min(shape) * (1 + min(shape) / max(shape) / 3)
-    direct += read * (1 if rows > columns else 1 + column_rereads)
+    direct += read * (1 if rows > columns else 2 * column_rereads)
     rank = sketch_rank(shape, room)
     if rule.rule == "positive":
         passes: float = POSITIVE_PASSES
-    elif rule.value == 0:
+    elif rule.value == 0 or direct <= DIRECT_PREFERENCE * 2 * rank:
         return "direct"
     else:
-        scale = mean_square() if rule.rule == "absolute" else 1
+        scale = peek() if rule.rule == "absolute" else 1
         passes = CG_PASSES_PER_ROOT * math.sqrt(1 + TAIL_SHARE * rows * scale / rank / rule.value)
     return "cg" if DIRECT_PREFERENCE * (2 * rank + passes * read) < direct else "direct"
 

@@ -77,8 +77,9 @@ def _wide(problem: Problem, rule: Lambda) -> tuple[Array, float]:
             _, singular, right = _svd(_triangle(columns, 0.0)[:, :-1], blocks, lam)
             weights = (right @ targets / (singular**2 + lam)) @ right
 
+    (parts,) = columns.run(Pass(partial(_weighted_sums, np.stack([weights, targets]))))
+    vector, total = np.concatenate(parts, axis=1)
     blocks.passes += columns.passes
-    ((vector, total),) = blocks.run(Pass(_weighted_sums), np.stack([weights, targets], axis=1))
     return (np.zeros_like(vector) if Survey(trace, total).is_degenerate(problem) else vector), lam
 
 
@@ -128,8 +129,8 @@ def _gram(rows: Array, targets: PerRow) -> Terms:
     return rows.T @ rows, weighted_sum(rows, targets)
 
 
-def _weighted_sums(rows: Array, weights: Array) -> Terms:
-    return (weights.T @ rows,)
+def _weighted_sums(weights: Array, columns: Array, _: PerRow) -> Terms:
+    return ([weights @ columns.T],)
 
 
 def _largest_fit(path: Array, rows: Array, _: PerRow) -> Terms:

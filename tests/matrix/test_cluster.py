@@ -12,7 +12,8 @@ from gmia_dist import gmia
 from gmia_dist.cluster import connect
 from gmia_dist.errors import ClusterError, InputError
 from gmia_dist.matrix import cluster, sources, tracking
-from gmia_dist.solvers import solve_many
+from gmia_dist.matrix.local import InProcess
+from gmia_dist.solvers import parse_lambda, solve_many
 from tests.solvers.reference import closed_form, distance, spectra_like
 
 
@@ -73,6 +74,14 @@ def test_a_label_spread_over_workers_agrees_with_one_solved_whole(client, room, 
     (expected,) = solve_many([X], lam)
     assert found.lam == pytest.approx(expected.lam, rel=1e-4)
     assert np.linalg.norm(found.signature - expected.signature) < 1e-4
+
+
+@pytest.mark.parametrize(("scale", "method"), [(1, "cg"), (1000, "direct")])
+def test_auto_weighs_lambda_against_the_scale_of_the_data(client, tmp_path, scale, method):
+    X = np.full((4000, 3000), scale / 3000**0.5, np.float32)
+    matrix = sources.as_matrix(stored(tmp_path / "X", X, (500, 3000)))
+    for place, data in (cluster.Cluster(client), matrix), (InProcess(), X):
+        assert place.choose_method(data, parse_lambda(1)) == method
 
 
 def test_priors_on_a_stored_matrix(client, tmp_path):
