@@ -63,9 +63,9 @@ class Projection(Baseline, frozen=True, kw_only=True):
         return best
 
     def _projected(self, groups: Sequence[Group], model: Model) -> list[Floats]:
-        samples = [np.concatenate(self.samples.of(group, model)) for group in groups]
-        ends, rows = np.cumsum(list(map(len, samples))), np.concatenate(samples)
-        del samples
+        samples = self.samples.of([recording for group in groups for recording in group], model)
+        ends = np.cumsum(list(map(len, samples)))[np.cumsum(list(map(len, groups))) - 1]
+        rows = np.concatenate(samples)
         blocks = np.array_split(rows, -(-len(rows) // ROWS_AT_ONCE))
         return np.split(np.concatenate([self.project(each, model) for each in blocks]), ends[:-1])
 

@@ -64,7 +64,8 @@ class Means(Segments, frozen=True):
     def of(self, recordings: Sequence[Floats], model: Model) -> Sequence[Floats]:
         own = {name[6:]: array for name, array in model.items() if name.startswith("front_")}
         excerpts = [np.array_split(rows, -(-len(rows) // EXCERPT)) for rows in recordings]
-        return [self.mean.signatures([[one] for one in each], own).signature for each in excerpts]
+        means = self.mean.signatures([[one] for each in excerpts for one in each], own).signature
+        return np.split(means, np.cumsum(list(map(len, excerpts)))[:-1])
 
 
 def _tan_triggs(rows: Floats) -> Floats:

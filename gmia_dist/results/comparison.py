@@ -101,5 +101,6 @@ class Comparison(msgspec.Struct):
             ),
             *(f"* {', '.join(names)}: {way}" for way, names in samplings.items()),
             *(f"{name} does not apply: {why}" for name, why in self.not_applicable.items()),
+            *(["seconds leave out what a value could reuse"] if self.sweep else []),
             *([f"plot: {self.plot}"] if self.plot else []),
         ]

@@ -82,12 +82,12 @@ def test_a_browser_draws_the_page(store, tmp_path):
         *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
         *("--disable-background-networking", "--disable-component-update"),
         f"--user-data-dir={tmp_path / 'profile'}",
-        *("--window-size=1280,800", f"--screenshot={tmp_path / 'shot.png'}", "--dump-dom"),
+        *("--window-size=1280,1200", f"--screenshot={tmp_path / 'shot.png'}", "--dump-dom"),
         path.as_uri(),
     ]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=120)
     check_contents(Page(done.stdout), gmia_dist.info(store))
-    plotted = np.asarray(Image.open(tmp_path / "shot.png").convert("RGB"), int)[450:]
+    plotted = np.asarray(Image.open(tmp_path / "shot.png").convert("RGB"), int)[450:720]
     blue = np.abs(plotted - ImageColor.getrgb(plots.BLUE)).max(axis=2) < 30
     assert all(third.sum() > 100 for third in np.array_split(blue, 3, axis=1)[:2])  # DET, CMC
     assert (plotted[:, 860:, 0] - plotted[:, 860:, 2] > 100).sum() > 500  # the impostors' orange
