@@ -1,5 +1,6 @@
 """Run gmia-dist on workers that Slurm starts, and release them when it ends."""
 
+import subprocess
 from pathlib import Path
 
 import click
@@ -40,6 +41,11 @@ def main(
         **job,
     )
     with cluster, Client(cluster) as client:
+        # dask-jobqueue would only log a refusal, and leave us waiting for ever.
+        if subprocess.run(
+            ["sbatch", "--test-only"], input=cluster.job_script(), text=True
+        ).returncode:
+            raise click.ClickException("Slurm refuses such a job. Check --queue and its limits.")
         cluster.scale(jobs=jobs)
         port = client.scheduler_info()["services"]["dashboard"]
         click.echo(f"Waiting for a job to start. Dashboard: http://127.0.0.1:{port}", err=True)

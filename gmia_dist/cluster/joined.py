@@ -59,7 +59,8 @@ def join(scheduler: str | None, scheduler_file: str | os.PathLike[str] | None) -
     except (OSError, ValueError, TypeError, RuntimeError, ssl.SSLError) as error:
         cause = re.sub(r"^in <.*>: ", "", str(error.__cause__ or error))  # less a socket's repr
         raise ClusterError(
-            f"cannot reach a Dask scheduler at {scheduler}: {cause or 'no answer'}\n"
+            f"cannot reach a Dask scheduler at {scheduler}: "
+            f"{'no answer' if isinstance(error, TimeoutError) else cause}\n"
             "Check the address (its port is not the dashboard's), that `dask scheduler` is "
             "running, and for tls:// the distributed.comm.tls settings. Without --scheduler, work "
             "runs on this machine."
@@ -93,7 +94,9 @@ def check_versions(client: Client) -> None:
         ) from error
     python = _minor(platform.python_version())
     fix = f"Install gmia-dist {__version__} on Python {python} there, and restart it."
+    asked = set(client.nthreads())
     versions: Any = client.get_versions()  # plain data, which crosses between any two Pythons
+    _refuse_silent(client, asked - versions["workers"].keys())
     members = {_SCHEDULER: versions["scheduler"], **_named(versions["workers"])}
     packages = {name: found["packages"] for name, found in members.items()}
     pythons = {name: _minor(found["python"]) for name, found in packages.items()}
@@ -141,14 +144,19 @@ def _fault_of(attempt: Callable[..., None], *args: object) -> str:
 def _ask_workers(client: Client, function: Callable[..., Any], *args: object) -> dict[str, Any]:
     """What each worker returns or raises. One that leaves meanwhile is no fault."""
     answers = client.run(function, *args, on_error="return")
-    if silent := [address for address, answer in answers.items() if isinstance(answer, OSError)]:
-        present = client.nthreads()
+    silent = {address for address, answer in answers.items() if isinstance(answer, OSError)}
+    _refuse_silent(client, silent)
+    return _named({address: answers[address] for address in answers.keys() - silent})
+
+
+def _refuse_silent(client: Client, addresses: set[str]) -> None:
+    """Fail if any of these workers, which gave no answer, is still in the cluster."""
+    if addresses:
         _refuse(
-            _named({address: "does not answer" for address in silent if address in present}),
+            _named(dict.fromkeys(addresses & client.nthreads().keys(), "does not answer")),
             "Let the scheduler and the other workers connect to that address, or stop the worker. "
             "`dask worker` chooses it with --interface and --worker-port.",
         )
-    return _named({address: answers[address] for address in answers.keys() - silent})
 
 
 def _named(by_address: Mapping[str, Any]) -> dict[str, Any]:

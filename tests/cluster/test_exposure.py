@@ -1,8 +1,11 @@
 """Who can reach a cluster: ours stays on loopback, and the TLS recipe admits only its members."""
 
 import os
+import socket
+import ssl
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import dask
@@ -54,11 +57,11 @@ def test_a_member_runs_over_tls(secured, keys, voices, local_store, tmp_path):
     assert_same_results(store, local_store)
 
 
-@pytest.mark.parametrize("has", ["no TLS", "no settings", "no certificate", "a foreign one"])
+@pytest.mark.parametrize("has", ["no TLS", "no certificate", "a foreign one"])
 def test_others_are_refused(secured, keys, voices, tmp_path, monkeypatch, has):
     monkeypatch.setattr(joined, "CONNECT_TIMEOUT_S", 0.5)
     address = secured.address.replace("tls:", "tcp:") if has == "no TLS" else secured.address
-    tls = {} if has == "no settings" else {"ca-file": str(keys / "client/ca.pem")}
+    tls = {"ca-file": str(keys / "client/ca.pem")}
     if has == "a foreign one":
         foreign = make_certificates(tmp_path / "foreign") / "client"
         tls |= {"client.cert": str(foreign / "cert.pem"), "client.key": str(foreign / "key.pem")}
@@ -67,6 +70,23 @@ def test_others_are_refused(secured, keys, voices, tmp_path, monkeypatch, has):
     assert f"cannot reach a Dask scheduler at {address}" in output
     assert "distributed.comm.tls" in output
     assert not (tmp_path / "s").exists()
+
+
+def test_scheduler_and_worker_demand_a_certificate(secured, keys):
+    """Dask's client would not even try without one, so this asks the servers directly."""
+
+    def greeting(address, context):
+        host, port = address.removeprefix("tls://").split(":")
+        with context.wrap_socket(socket.create_connection((host, int(port)), 30)) as connection:
+            return connection.recv(1)
+
+    for address in (secured.address, *secured.workers):
+        context = ssl.create_default_context(cafile=keys / "client/ca.pem")
+        context.check_hostname = False
+        with suppress(ssl.SSLError, ConnectionError):  # an alert, a reset or just the end
+            assert greeting(address, context) == b""
+        context.load_cert_chain(keys / "client/cert.pem", keys / "client/key.pem")
+        assert greeting(address, context)
 
 
 def test_keys_are_private_and_never_replaced(keys):

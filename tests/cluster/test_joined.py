@@ -143,6 +143,25 @@ def test_workers_with_another_version_or_none_are_named(cluster, voices, tmp_pat
     assert not store.exists()
 
 
+def test_a_worker_that_takes_no_connections_is_named(cluster):
+    def wait_for_connections(seconds):
+        dask.config.set({"distributed.comm.timeouts.connect": seconds})
+
+    def stop_listening(dask_worker):
+        for listener in dask_worker.listeners:
+            listener.stop()
+
+    walled = cluster.add_worker()
+    cluster.client.run(stop_listening, workers=[walled])
+    cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.rpc.remove(walled))
+    cluster.client.run_on_scheduler(wait_for_connections, 1)
+    try:
+        with pytest.raises(ClusterError, match=f"worker {walled} does not answer"):
+            joined.check_versions(cluster.client)
+    finally:
+        cluster.client.run_on_scheduler(wait_for_connections, 30)
+
+
 def test_another_python_is_named(cluster, monkeypatch):
     monkeypatch.setattr(joined.platform, "python_version", lambda: "3.99.0")
     with pytest.raises(ClusterError, match=r"on Python 3\.99 there") as refusal:
@@ -210,8 +229,7 @@ def test_a_scheduler_that_dies_during_a_run(voices, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("listening", [False, True])
 def test_a_closed_or_silent_port(voices, tmp_path, monkeypatch, listening):
-    monkeypatch.setattr(joined, "CONNECT_TIMEOUT_S", 0.3)
-    monkeypatch.setattr(joined, "GREETING_TIMEOUT_S", 0.6)
+    monkeypatch.setattr(joined, "GREETING_TIMEOUT_S" if listening else "CONNECT_TIMEOUT_S", 0.5)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         if listening:
@@ -219,7 +237,7 @@ def test_a_closed_or_silent_port(voices, tmp_path, monkeypatch, listening):
         address = f"127.0.0.1:{ours.getsockname()[1]}"
         output = command("run", voices, tmp_path / "s", "--scheduler", address, status=1).output
     assert f"cannot reach a Dask scheduler at {address}" in output
-    assert ("timed out" if listening else "Connection refused") in output
+    assert ("no answer" if listening else "Connection refused") in output
 
 
 @pytest.mark.parametrize(
