@@ -106,6 +106,18 @@ def test_baselines_learn_nothing_from_the_files_of_a_trial_list(tmp_path, client
     assert files_of(store) == before
 
 
+def test_later_probes_and_a_borrowed_model_are_those_of_the_store(store, tmp_path, client):
+    ours = tmp_path / "s.zarr"
+    gmia_dist.run(write_folder(tmp_path / "c", "uvw"), ours, background=store, client=client)
+    probes = write_folder(tmp_path / "p", "uvw", recordings=7, noise=6)
+    gmia_dist.score(ours, probes=probes, client=client)
+    own, before = gmia_dist.evaluate(ours, client=client), files_of(ours)
+    found = gmia_dist.compare(ours, sweep={"lam": ["relative:1", 0]}, client=client)
+    assert [each.metrics.targets for each in found.methods.values()] == [21, 21]
+    assert figures(found.methods["lam=relative:1"]) == figures(own)
+    assert files_of(ours) == before
+
+
 def test_a_label_too_large_for_a_task_is_sampled_and_the_table_says_so(tmp_path, client):
     rows = []
     for label, count in {"a": 66_000, "b": 50, "c": 50}.items():
