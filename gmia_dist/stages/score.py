@@ -65,6 +65,9 @@ def score_probes(job: Job, gallery: Gallery, labels: Groups, probed: Index) -> s
         text += f", without {np.count_nonzero(~usable):,} whose recordings were skipped"
     if twins := _identical_pairs(probes, labels, pairs):
         text += f"; {twins:,} pair a recording with itself, which flatters the result"
+    known = probed["label"][probed.usable("background")]
+    if shared := len(set(known) & set(probes.labels) - {""}):
+        text += f"; unlisted recordings of {shared:,} probed labels are background"
     speakers = np.where(labels.labels == "", labels.names, labels.labels)
     matched = match_listed(job, gallery, probes, pairs)
     return put_scores(

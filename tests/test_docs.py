@@ -1,0 +1,56 @@
+"""The examples of the README and the manual run, in a folder where the demo has run.
+
+Blocks marked `sh`, `python` and `toml` are run. Those marked `console` need the reader's own
+corpus, cluster or installation.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.corpora import command
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RUNNERS = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
+
+
+def examples(page):
+    return re.findall(r"^```(sh|python|toml)\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("docs")
+    demo = command("demo", cwd=folder)
+    assert demo.returncode == 0, demo.stderr
+    assert "synthetic" in demo.stdout
+    assert len(list(folder.glob("gmia-demo/*.zarr"))) == 2
+    return folder
+
+
+@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+def test_examples_run(folder, page):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    for language, code in examples(page):
+        if language == "toml":
+            (folder / "example.toml").write_text(code)
+            language, code = "sh", "gmia-dist scan gmia-demo/voices toml.zarr --config example.toml"
+        options = {"cwd": folder, "env": {**os.environ, "PATH": path}, "capture_output": True}
+        done = subprocess.run([*RUNNERS[language], code], text=True, check=False, **options)
+        assert done.returncode == 0, code + done.stderr
+
+
+def test_links_lead_somewhere():
+    pages = [*PAGES, *ROOT.glob("pipelines/**/README.md"), *ROOT.glob("deploy/**/README.md")]
+    links = [
+        page.parent / target
+        for page in pages
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    ]
+    assert links
+    assert [link for link in links if not link.exists()] == []
