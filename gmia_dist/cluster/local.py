@@ -17,6 +17,8 @@ from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from gmia_dist.errors import ClusterError
+
 if TYPE_CHECKING:
     from distributed import Client
 
@@ -73,6 +75,11 @@ def local_client(workers: int | None, memory_limit: str | int | None) -> Iterato
     from dask.system import CPU_COUNT
     from distributed import Client, LocalCluster
 
+    if dask.config.get("distributed.comm.require-encryption"):
+        raise ClusterError(
+            "Dask's configuration requires encryption, which a local cluster does not use. "
+            "Give --scheduler, or unset distributed.comm.require-encryption for this command."
+        )
     configuration = {
         "distributed.worker.multiprocessing-method": _METHOD,
         "distributed.nanny.pre-spawn-environ": {},  # would leak into this process

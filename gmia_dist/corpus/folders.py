@@ -6,7 +6,7 @@ from collections import Counter
 import pandas as pd
 
 from gmia_dist.corpus import kinds, labels
-from gmia_dist.corpus.locations import Version
+from gmia_dist.corpus.listing import Version
 from gmia_dist.corpus.recordings import Corpus, Request
 from gmia_dist.corpus.tables import some
 from gmia_dist.errors import InputError

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gmia_dist.corpus import labels, locations
+from gmia_dist import locations
+from gmia_dist.corpus import labels, listing
 from gmia_dist.corpus.recordings import Corpus, Request, check_spans, find_files, shared_files
 from gmia_dist.corpus.tables import numbers, open_text, refuse
 from gmia_dist.errors import InputError
@@ -21,7 +22,7 @@ def read_kaldi(folder: str, request: Request) -> Corpus:
             f"{folder} is a Kaldi directory of audio, but the preset is for {request.medium}"
         )
     scp, segments, utt2spk = (f"{folder}/{name}" for name in ("wav.scp", "segments", "utt2spk"))
-    has_segments, has_speakers = locations.versions([segments, utt2spk])
+    has_segments, has_speakers = listing.versions([segments, utt2spk])
     entries = _read(scp, ["name", "path"], "<recording> <path>", counts={2}, splits=1)
     if has_segments:
         rows = _segments(segments, entries)
@@ -110,7 +111,7 @@ def _files(scp: str, entries: pd.DataFrame) -> pd.DataFrame:
         "Write each recording to a file of its own with wav-copy, and list those.",
     )
     advice = "Paths are relative to the data directory, a folder above it, or the current folder."
-    return find_files(scp, paths, _base(locations.parent(scp), paths), advice).set_index(names)
+    return find_files(scp, paths, _base(listing.parent(scp), paths), advice).set_index(names)
 
 
 def _base(folder: str, paths: pd.Series) -> str:
@@ -119,5 +120,5 @@ def _base(folder: str, paths: pd.Series) -> str:
     if relative is None or locations.is_url(folder):
         return folder
     bases = map(str, [Path(folder), *Path(folder).parents, Path.cwd()])
-    found = (b for b in bases if locations.local_version(locations.resolve(b, [relative])[0]))
+    found = (b for b in bases if listing.local_version(listing.resolve(b, [relative])[0]))
     return next(found, folder)

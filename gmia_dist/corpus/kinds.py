@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from gmia_dist.corpus.locations import read_heads
+from gmia_dist.corpus.listing import read_heads
 
 EXTENSIONS = {
     "audio": "wav wave flac mp3 ogg oga opus sph nist wv1 wv2 aif aiff aifc au snd caf w64 rf64 "

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pandas as pd
 
-from gmia_dist.corpus import labels, locations
+from gmia_dist.corpus import labels, listing
 from gmia_dist.corpus.recordings import (
     EYES,
     Corpus,
@@ -55,7 +55,7 @@ def read_manifest(location: str, request: Request) -> Corpus:
         if cells.empty:
             raise InputError(f"{location} has roles, but no row whose role is {request.role}")
 
-    folder, advice = locations.parent(location), "Paths are relative to the manifest's folder."
+    folder, advice = listing.parent(location), "Paths are relative to the manifest's folder."
     if common_voice and not any("/" in path for path in cells["path"]):
         folder, advice = (
             f"{folder}/clips",

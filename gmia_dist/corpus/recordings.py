@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gmia_dist.corpus import kinds, locations
+from gmia_dist.corpus import kinds, listing
 from gmia_dist.corpus.tables import refuse
 from gmia_dist.errors import InputError
 from gmia_dist.media.sound import MAX_CHANNELS
@@ -80,8 +80,8 @@ def complete(rows: pd.DataFrame) -> pd.DataFrame:
 
 def find_files(location: str, paths: pd.Series, folder: str, advice: str) -> pd.DataFrame:
     """The `url`, `size` and `stamp` of each path that a list gives, indexed by its line."""
-    urls = locations.resolve(folder, paths.tolist())
-    found = locations.versions(urls)
+    urls = listing.resolve(folder, paths.tolist())
+    found = listing.versions(urls)
     refuse(location, paths[[version is None for version in found]], "no such file: {}", advice)
     return pd.DataFrame(found, columns=["size", "stamp"], index=paths.index).assign(url=urls)
 

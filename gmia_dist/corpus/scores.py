@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gmia_dist.corpus.locations import locate
 from gmia_dist.corpus.tables import Table, find_table, read_targets, refuse
 from gmia_dist.errors import InputError
+from gmia_dist.locations import locate
 
 IDS = ("probe", "label")
 COLUMNS = {name: [name] for name in ("score", "target", *IDS)}

@@ -4,7 +4,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gmia_dist.corpus import kinds, labels, locations
+from gmia_dist import locations
+from gmia_dist.corpus import kinds, labels, listing
 from gmia_dist.corpus.folders import read_folder
 from gmia_dist.corpus.kaldi import read_kaldi
 from gmia_dist.corpus.manifests import read_manifest
@@ -63,15 +64,15 @@ def read_corpus(
 
 def _read(location: str, request: Request) -> Corpus:
     if location.endswith("/wav.scp"):
-        return read_kaldi(locations.parent(location), request)
+        return read_kaldi(listing.parent(location), request)
     common_voice = f"{location}/validated.tsv"
-    if locations.versions([location])[0]:
+    if listing.versions([location])[0]:
         if kinds.BY_EXTENSION.get(location.rpartition(".")[2].lower()):
             raise InputError(f"{location} is one recording. Give its folder, or a manifest.")
         return read_manifest(location, request)
-    is_kaldi, is_common_voice = locations.versions([f"{location}/wav.scp", common_voice])
+    is_kaldi, is_common_voice = listing.versions([f"{location}/wav.scp", common_voice])
     if is_kaldi:
         return read_kaldi(location, request)
     if is_common_voice:
         return read_manifest(common_voice, request)
-    return read_folder(location, locations.list_files(location), request)
+    return read_folder(location, listing.list_files(location), request)

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gmia_dist.corpus.locations import open_binary
 from gmia_dist.errors import InputError
+from gmia_dist.locations import open_file, reading
 
 MAX_LINE = 65_536  # bytes
 HEADER_LINES = 50  # within which the header lies, below any titles
@@ -78,7 +78,7 @@ class _Checked(io.RawIOBase):
 @contextmanager
 def open_text(location: str) -> Iterator[TextIO]:
     """Open a text file, whatever ends its lines."""
-    with open_binary(location) as file:
+    with reading(location), open_file(location) as file:
         try:
             checked = io.BufferedReader(_Checked(file, location), MAX_LINE)
             yield io.TextIOWrapper(checked, encoding="utf-8-sig")

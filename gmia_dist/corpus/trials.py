@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from gmia_dist.corpus import locations
+from gmia_dist.corpus import listing
 from gmia_dist.corpus.kinds import BY_EXTENSION
 from gmia_dist.corpus.recordings import Corpus
 from gmia_dist.corpus.tables import TARGETS, find_header, find_list, read_targets, refuse, some
@@ -82,7 +82,7 @@ class _Finder:
         rows = self.ending_in(stem if BY_EXTENSION.get(extension[1:].lower()) else path)
         if len(rows) == 1:
             return rows
-        url = locations.resolve(self.folder, [listed])[0]
+        url = listing.resolve(self.folder, [listed])[0]
         beside = self.ending_in(posixpath.splitext(url)[0])
         return (
             [row for row in beside if self.urls[row] == url]
@@ -102,7 +102,7 @@ def _rows_by(keys: Sequence[str], rows: Iterable[int]) -> dict[str, list[int]]:
 def apply_trials(corpus: Corpus, location: str) -> Corpus:
     """Let a trial list set the roles of a corpus."""
     trials, recordings = read_trials(location), corpus.recordings
-    finder = _Finder(recordings, locations.parent(location))
+    finder = _Finder(recordings, listing.parent(location))
     was_probe = (recordings["role"] == "probe").to_numpy()
     groups = _rows_by(recordings["group"].tolist(), np.flatnonzero(was_probe).tolist())
     speakers = _rows_by(recordings["label"].tolist(), np.flatnonzero(~was_probe).tolist())

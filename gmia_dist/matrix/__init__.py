@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gmia_dist.errors import InputError
+from gmia_dist.locations import replacing
 from gmia_dist.matrix.job import Job
 from gmia_dist.matrix.priors import Priors
-from gmia_dist.matrix.sources import as_matrix, open_matrix, replacing
+from gmia_dist.matrix.sources import as_matrix, open_matrix
 from gmia_dist.solvers import Solution, parse_lambda
 from gmia_dist.solvers.monitor import MAX_PASSES, TOLERANCE
 from gmia_dist.solvers.subset import SUBSET_ROWS

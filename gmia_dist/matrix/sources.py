@@ -2,14 +2,12 @@
 
 import itertools
 import math
-import os
 import sys
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -186,17 +184,3 @@ def load(matrix: Matrix) -> Array:
     if isinstance(matrix, Stored):
         return matrix.read([slice(0, length) for length in matrix.shape])
     return np.asarray(matrix)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write a file so that an interruption leaves the old one or the new one, whole."""
-    partial_path = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial_path.open("wb") as file:
-            yield file
-        partial_path.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from error
-    finally:
-        partial_path.unlink(missing_ok=True)

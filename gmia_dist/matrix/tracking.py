@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from gmia_dist.errors import InputError
-from gmia_dist.matrix.sources import replacing
+from gmia_dist.locations import replacing
 from gmia_dist.solvers.monitor import Monitor
 from gmia_dist.solvers.problem import Survey
 from gmia_dist.solvers.solution import Array

@@ -12,12 +12,13 @@ import msgspec
 
 from gmia_dist import __version__
 from gmia_dist.errors import import_extra
+from gmia_dist.locations import Location, replacing
 from gmia_dist.reporting import name_of, plots, portraits
-from gmia_dist.results.export import check_output, replacing
+from gmia_dist.results.export import check_output
 from gmia_dist.results.summary import summarise, warn_if_out_of_date
 from gmia_dist.scoring.metrics import Curves
 from gmia_dist.store.layout import State
-from gmia_dist.store.store import Location, Store
+from gmia_dist.store.store import Store
 from gmia_dist.text import printable
 
 LISTED = 200  # skipped recordings that the page names

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from gmia_dist.errors import InputError, import_extra
-from gmia_dist.results.export import replacing
+from gmia_dist.locations import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,12 +10,12 @@ import numpy as np
 
 from gmia_dist.errors import InputError, UnusableError
 from gmia_dist.frontends.base import Extractor, Floats
-from gmia_dist.media.files import open_file
+from gmia_dist.locations import Location, open_file
 from gmia_dist.media.view import View
 from gmia_dist.settings import Settings
 from gmia_dist.store.gallery import PROBE_BYTES, Gallery
 from gmia_dist.store.layout import State
-from gmia_dist.store.store import Location, Store
+from gmia_dist.store.store import Store
 from gmia_dist.text import printable
 
 FILES_AT_ONCE = 64

@@ -2,13 +2,10 @@
 
 import re
 import struct
-import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 from urllib.parse import quote
 
 import msgspec
@@ -18,12 +15,13 @@ from PIL import Image
 
 from gmia_dist.errors import InputError
 from gmia_dist.frontends.base import Floats
+from gmia_dist.locations import Location, replacing
 from gmia_dist.results.summary import warn_if_out_of_date
 from gmia_dist.settings import Settings
 from gmia_dist.store.gallery import Gallery
 from gmia_dist.store.layout import State
 from gmia_dist.store.scores import ScoreTable
-from gmia_dist.store.store import Location, Store, fingerprint
+from gmia_dist.store.store import Store, fingerprint
 
 LONGEST_NAME = 200  # characters in the name of a picture
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -73,22 +71,6 @@ def check_output(store: Store, state: State, path: Location) -> None:
     lists = [url for source in state.sources for url in (source.url, source.trials) if url]
     if target.is_relative_to(store.url) or target in [Path(url).resolve() for url in lists]:
         raise InputError(f"{path} is the store's own, or its source. Choose another name.")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is complete."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                yield file
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
 
 
 def _cell(text: str) -> str:

@@ -11,8 +11,9 @@ from gmia_dist.scoring.metrics import Metrics
 from gmia_dist.text import printable
 
 if TYPE_CHECKING:
+    from gmia_dist.locations import Location
     from gmia_dist.store.layout import State
-    from gmia_dist.store.store import Location, Store
+    from gmia_dist.store.store import Store
 
 SHOWN = 5  # skipped recordings that the text names
 

@@ -5,9 +5,11 @@ import numpy as np
 import xarray as xr
 from dask import delayed
 
+from gmia_dist.frontends.base import Floats
+from gmia_dist.locations import Location
 from gmia_dist.store.layout import State
-from gmia_dist.store.spectra import Floats, Index, Selection, batches
-from gmia_dist.store.store import Location, Store
+from gmia_dist.store.spectra import Index, Selection, batches
+from gmia_dist.store.store import Store
 
 CHUNK_BYTES = 32 << 20
 

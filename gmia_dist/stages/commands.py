@@ -6,17 +6,15 @@ results or none, and returns the store's `Summary`. Options are named as on the 
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from gmia_dist.cluster import ClusterOptions, check_options, is_local
+from gmia_dist.locations import Location
 
 if TYPE_CHECKING:
     from gmia_dist.results.summary import Summary
-
-Location = str | os.PathLike[str]
 
 
 class StageOptions(ClusterOptions, total=False):

@@ -18,6 +18,7 @@ from gmia_dist.baselines.base import Baseline
 from gmia_dist.baselines.catalogue import Entry, catalogue, load_libraries
 from gmia_dist.errors import InputError
 from gmia_dist.frontends.base import Method
+from gmia_dist.locations import Location
 from gmia_dist.results.comparison import Comparison, Outcome
 from gmia_dist.results.export import check_output
 from gmia_dist.settings import Settings
@@ -33,7 +34,6 @@ from gmia_dist.stages.signing import sign
 from gmia_dist.stages.validation import cross_validate
 from gmia_dist.store.scores import ScoreTable
 from gmia_dist.store.spectra import Index
-from gmia_dist.store.store import Location
 
 logger = logging.getLogger("gmia_dist")
 

@@ -2,9 +2,9 @@
 
 import math
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import xxhash
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gmia_dist.errors import InputError, MissingExtraError, StoreError, UnusableError
 from gmia_dist.frontends.base import Extractor
-from gmia_dist.media.files import open_file, openers
+from gmia_dist.locations import open_file, openers
 from gmia_dist.media.view import View
 from gmia_dist.store.arrays import RowWriter
 from gmia_dist.store.spectra import Selection, batches
@@ -70,16 +70,11 @@ def extract(store: Store, extractor: Extractor, batch: Batch) -> list[Receipt]:
     files = (opener for run in runs for opener in openers(urls[run]))
     for key, url, view, opener in zip(keys, urls, batch.views(), files, strict=True):
         try:
-            with opener() as file:
+            with _opened(url, opener) as file:
                 receipts.append(_extract_one(store, writers, key, extractor.checked(file, view)))
         except UnusableError as error:
             receipts.append(Receipt(key, problem=str(error)))
-        except FileNotFoundError as error:
-            raise InputError(
-                f"{url} was there when it was scanned, and is gone. The store is unchanged. "
-                "Mount the corpus again, or run on its present contents."
-            ) from error
-        except StoreError:
+        except (InputError, StoreError):
             raise
         except Exception as error:  # one file must not end the job, whatever a library makes of it
             cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
@@ -125,6 +120,20 @@ def try_files(urls: Sequence[str]) -> None:
                 raise
         else:
             return
+
+
+def _opened(url: str, opener: Callable[[], BinaryIO]) -> BinaryIO:
+    """The file. Storage that is away fails the job, which would else drop people from the store."""
+    try:
+        return opener()
+    except PermissionError:
+        raise
+    except Exception as error:
+        gone = isinstance(error, FileNotFoundError)
+        raise InputError(
+            f"{url} was there when it was scanned, and {'is gone' if gone else f'now: {error}'}.\n"
+            "Nothing is lost. Run again once the corpus can be reached, or on what is left of it."
+        ) from error
 
 
 def _extract_one(

@@ -69,10 +69,6 @@ class Job:
                 self._client.cancel(list(self._pending.values()))
 
     @property
-    def has_cluster(self) -> bool:
-        return self._client is not None
-
-    @property
     def client(self) -> "Client":
         if self._client is None:
             self._client = self._stack.enter_context(connect(**self._cluster))

@@ -8,6 +8,7 @@ from typing import Any, cast
 from gmia_dist.cluster import ClusterOptions
 from gmia_dist.corpus import Corpus, read_corpus
 from gmia_dist.errors import InputError, StoreError
+from gmia_dist.locations import Location
 from gmia_dist.presets import DEFAULT_PRESETS
 from gmia_dist.results.summary import Summary, summarise
 from gmia_dist.settings import Settings, read_config
@@ -18,7 +19,7 @@ from gmia_dist.stages.job import WRITES, Job
 from gmia_dist.stages.scan import Scanned, put_recordings, read_source, scan
 from gmia_dist.stages.score import score
 from gmia_dist.store.layout import State
-from gmia_dist.store.store import Location, Store
+from gmia_dist.store.store import Store
 
 logger = logging.getLogger("gmia_dist")
 

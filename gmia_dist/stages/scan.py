@@ -8,11 +8,12 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from gmia_dist.corpus import Corpus, locate, read_corpus
+from gmia_dist.corpus import Corpus, read_corpus
 from gmia_dist.errors import InputError
+from gmia_dist.locations import Location, locate
 from gmia_dist.stages.job import Job
 from gmia_dist.store.layout import KINDS, Source, State
-from gmia_dist.store.store import Location, Store, fingerprint
+from gmia_dist.store.store import Store, fingerprint
 
 EXAMPLES = 3
 _SAME_RECORDING = ["url", "start", "end", "channel", "label", "role"]

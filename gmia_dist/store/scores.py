@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gmia_dist.frontends.base import Floats
 from gmia_dist.scoring.metrics import Trials
-from gmia_dist.store.spectra import Floats, Rows
+from gmia_dist.store.spectra import Rows
 from gmia_dist.store.store import Store
 
 TRIALS_AT_ONCE = 1 << 20

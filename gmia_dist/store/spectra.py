@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gmia_dist.frontends.base import Floats
 from gmia_dist.store.store import Store
 
-Floats = NDArray[np.float32]
 Rows = NDArray[np.int64]
 
 

@@ -1,13 +1,10 @@
 """A store: immutable objects under content keys, and one root that says which are published."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
 import fsspec
 import msgspec
@@ -19,12 +16,12 @@ from zarr.core.buffer import default_buffer_prototype
 from zarr.core.sync import sync
 from zarr.storage import FsspecStore, LocalStore
 
-from gmia_dist.errors import GmiaError, InputError, StoreError, import_extra
+from gmia_dist.errors import GmiaError, StoreError
+from gmia_dist.locations import Location, filesystem_of, is_url, locate
 from gmia_dist.store.arrays import RowWriter, StoredArray
 from gmia_dist.store.layout import FORMAT, KINDS, LOCKS, ROOT_ATTRIBUTE, State
 
 T = TypeVar("T")
-Location = str | os.PathLike[str]
 
 _GROUP = {"zarr_format": 3, "node_type": "group"}
 REQUESTS_AT_ONCE = 10  # to a remote store: as many as botocore keeps connections for
@@ -44,11 +41,8 @@ class Store:
     """A store's address, cheap to send to a worker. Paths are relative to it."""
 
     def __init__(self, location: Location) -> None:
-        url = os.fspath(location).removeprefix("file://")
-        self.local = "://" not in url
-        self.url = str(Path(url).expanduser().resolve()) if self.local else url.rstrip("/")
-        if not self.local and ("@" in urlsplit(url).netloc or urlsplit(url).query):
-            raise InputError("a store's URL must hold no credentials. Put them in the environment.")
+        self.url = locate(location)
+        self.local = not is_url(self.url)
 
     def __reduce__(self) -> tuple[type["Store"], tuple[str]]:
         return Store, (self.url,)
@@ -57,12 +51,9 @@ class Store:
     def fs(self) -> fsspec.AbstractFileSystem:
         options: dict[str, Any] = {"use_listings_cache": False}  # other processes write here too
         if self.url.startswith("s3://"):
-            import_extra("s3fs", "s3")
             options["max_concurrency"] = 1  # or s3fs asks for each file's size before reading it
-        try:
-            return fsspec.url_to_fs("/" if self.local else self.url, **options)[0]
-        except (ValueError, ImportError) as error:
-            raise StoreError(f"{self.url}: {error}") from error
+        with self.reading():
+            return filesystem_of("/" if self.local else self.url, **options)[0]
 
     @cached_property
     def backend(self) -> ZarrStore:

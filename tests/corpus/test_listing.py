@@ -3,8 +3,9 @@ import os
 import fsspec
 import pytest
 
-from gmia_dist.corpus import locate, read_corpus
+from gmia_dist.corpus import read_corpus
 from gmia_dist.errors import InputError
+from gmia_dist.locations import locate
 
 
 def test_locate_is_canonical(tree, monkeypatch):

@@ -1,4 +1,4 @@
-"""Paths and URLs: their canonical form, and listing and reading them in batches."""
+"""Finding a corpus's files and their versions, in batches."""
 
 import logging
 import os
@@ -6,62 +6,24 @@ import posixpath
 import re
 import stat
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, TypeVar
 
-from gmia_dist.errors import GmiaError, InputError, import_extra
+from gmia_dist.errors import InputError
+from gmia_dist.locations import URL, filesystem_of, is_url, locate, reading
 
 log = logging.getLogger("gmia_dist")
 
 T = TypeVar("T")
 Version = tuple[int, str]  # a file's size in bytes, and a stamp that changes whenever it does
 
-URL = re.compile(r"[A-Za-z][\w+.:-]+://")
-CREDENTIALS = re.compile(
-    r"://[^/@:]*:(?!\d+/)[^@]*@"  # user:password@, where the password may hold a slash
-    r"|^(?:s3a?|gc?s|https?)://[^/]*@"  # schemes in which a lone user is a key
-    r"|\?.*=",  # a signed URL
-    re.IGNORECASE,
-)
 HIDDEN = re.compile(
     r"\..*|.*\.zarr|__MACOSX|@eaDir|lost\+found|\$RECYCLE\.BIN|System Volume Information", re.DOTALL
 )
 STAMP_FIELDS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "created")
 CONCURRENT_REQUESTS = 32
-
-
-def is_url(location: str) -> bool:
-    """Whether fsspec is needed to reach this."""
-    return "://" in location and bool(URL.match(location))
-
-
-def locate(source: str | os.PathLike[str]) -> str:
-    """The canonical absolute path or URL of a corpus, list or file."""
-    location = os.fspath(source).removeprefix("file://")
-    if is_url(location):
-        return checked_url(location).rstrip("/")
-    if not location or "\0" in location:
-        raise InputError(f"{location!r} is not a path")
-    path = Path(os.path.expanduser(location))  # noqa: PTH111 (Path's raises on an unknown user)
-    # A manifest that is a link keeps its own folder, to which its paths are relative.
-    if local_version(path):
-        return os.path.join(os.path.realpath(path.parent), path.name)  # noqa: PTH118
-    return os.path.realpath(path)
-
-
-def checked_url(url: str) -> str:
-    """Refuse a URL that must not be written to a store or a log, without repeating it."""
-    if CREDENTIALS.search(url):
-        raise InputError(
-            "a URL carries credentials or a query, which would be written to the store. "
-            "Give the plain URL, and put credentials in the environment, such as AWS_PROFILE."
-        )
-    if "::" in url.partition("[")[0]:
-        raise InputError("chained URLs (with '::') are not supported. Give a plain URL.")
-    return url
 
 
 def parent(location: str) -> str:
@@ -86,55 +48,13 @@ def resolve(folder: str, paths: Sequence[str]) -> list[str]:
     return [one(path) for path in paths]
 
 
-@contextmanager
-def reading(location: str) -> Iterator[None]:
-    """Report a failure of storage as an error that names the place."""
-    try:
-        yield
-    except GmiaError:
-        raise
-    except FileNotFoundError as error:
-        raise InputError(f"no such file or folder: {location}") from error
-    except OSError as error:
-        cause = error.strerror or error
-        raise InputError(f"cannot read {error.filename or location}: {cause}") from error
-    except Exception as error:
-        if not is_url(location):
-            raise
-        # Each remote file system has exceptions of its own, with no common base.
-        raise InputError(f"cannot read {location}: {error}") from error
-
-
-def _filesystem(url: str) -> tuple[Any, str]:
-    import fsspec
-
-    if url.startswith(("s3://", "s3a://")):
-        import_extra("s3fs", "s3")
-    filesystem, path = fsspec.url_to_fs(url)
-    filesystem.invalidate_cache()  # an earlier listing in this process may be out of date
-    return filesystem, path
-
-
-@contextmanager
-def open_binary(location: str) -> Iterator[BinaryIO]:
-    """Open a located file."""
-    with reading(location):
-        if is_url(location):
-            filesystem, path = _filesystem(location)
-            file = filesystem.open(path, "rb")
-        else:
-            file = Path(location).open("rb")  # noqa: SIM115
-        with file:
-            yield file
-
-
 def read_heads(locations: Sequence[str], size: int) -> list[bytes]:
     """The first bytes of each file."""
 
     def head(location: str) -> bytes:
         with reading(location):
             if is_url(location):
-                filesystem, path = _filesystem(location)
+                filesystem, path = filesystem_of(location)
                 return filesystem.cat_file(path, start=0, end=size)
             with Path(location).open("rb") as file:
                 return file.read(size)
@@ -189,7 +109,7 @@ def _walk(root: str) -> dict[str, Version]:
 
 
 def _find(folder: str) -> dict[str, Version]:
-    filesystem, path = _filesystem(folder)
+    filesystem, path = filesystem_of(folder)
     prefix = path.rstrip("/") + "/"
     return {
         name.removeprefix(prefix): _remote_stamped(details)
@@ -232,7 +152,7 @@ def local_version(path: str | Path) -> Version | None:
 
 def _remote_version(url: str) -> Version | None:
     with reading(url):
-        filesystem, path = _filesystem(url)
+        filesystem, path = filesystem_of(url)
         try:
             details = filesystem.info(path)
         except FileNotFoundError:
