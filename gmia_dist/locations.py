@@ -34,6 +34,8 @@ def locate(source: Location) -> str:
         return checked_url(location).rstrip("/")
     if not location or "\0" in location:
         raise InputError(f"{location!r} is not a path")
+    if re.search("[\ud800-\udfff]", location):
+        raise InputError(f"{location!r}: the name is not UTF-8. Rename it.")
     path = Path(os.path.expanduser(location))  # noqa: PTH111 (Path's raises on an unknown user)
     # A manifest that is a link keeps its own folder, to which its paths are relative.
     if os.path.isfile(path):  # noqa: PTH113 (Path's raises on a folder that we may not read)

@@ -56,6 +56,7 @@ class Settings(NamedTuple):
                 sections[name] = msgspec.convert(stored.get(name, {}), kind, strict=False)
             except msgspec.ValidationError as error:
                 cause, _, field = str(error).partition(" - at `$")
+                cause = cause.replace("got `null`", "got nothing finite")
                 raise InputError(f"setting {name}{field.rstrip('`')}: {cause}") from error
         rule, value = parse_lambda(sections["enroll"].lam)
         if rule == "absolute":  # one spelling, so that one lambda gives one key
@@ -75,7 +76,8 @@ class Settings(NamedTuple):
         for key, value in _flattened(changes):
             section, name = _full_key(key, known, self.preset).split(".")
             stored[section][name] = _typed(value, stored[section][name])
-        return Settings.from_dict(stored)
+        # Through JSON and back, which refuses what the store could not hold, such as an infinity.
+        return Settings.from_dict(Settings.from_dict(stored).to_dict())
 
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:

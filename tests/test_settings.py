@@ -35,6 +35,7 @@ def test_typed_and_spelled_values_mean_the_same(changes):
         ({"enroll.folds": 3}, "unknown setting"),
         ({"folds": 1}, r"validation\.folds: .*>= 2"),
         ({"folds": "many"}, r"validation\.folds"),
+        ({"miss_cost": "inf"}, r"evaluate\.miss_cost: .*finite"),
         ({"lam": -1}, "lambda"),
         ({"lam": "big"}, "lambda"),
     ],

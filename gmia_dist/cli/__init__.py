@@ -1,5 +1,7 @@
 """The `gmia-dist` command: parse, call the public API, print."""
 
+import atexit
+import gc
 import logging
 import sys
 from typing import Any
@@ -11,6 +13,8 @@ from gmia_dist.cli import analysis, results, stages
 from gmia_dist.cli.solve import solve
 from gmia_dist.errors import GmiaError
 from gmia_dist.text import printable
+
+COLLECT_EVERY = 100_000  # allocations
 
 
 class _Messages(logging.Handler):
@@ -26,6 +30,10 @@ class _Commands(click.Group):
         return list(self.commands)  # in the order of the workflow
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Most of a short command is imports, whose objects the collector would visit again and
+        # again, and once more at exit.
+        gc.set_threshold(COLLECT_EVERY)
+        atexit.register(gc.freeze)
         logger, messages = logging.getLogger("gmia_dist"), _Messages()
         logger.addHandler(messages)
         logger.setLevel(logging.INFO)

@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
 _METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
 _PRELOAD = [
+    "gmia_dist.cluster.worker",
     "distributed",
     "gmia_dist.stages.tasks",
     "gmia_dist.stages.decoding",
-    "gmia_dist.cluster.worker",
 ]
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -88,6 +88,9 @@ def local_client(workers: int | None, memory_limit: str | int | None) -> Iterato
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(configuration))
         stack.enter_context(_main_hidden())
+        chatter = logging.getLogger("distributed")  # which would reach the user's own handlers
+        stack.callback(chatter.setLevel, chatter.level)
+        chatter.setLevel(logging.CRITICAL)
         cluster = LocalCluster(
             n_workers=workers or CPU_COUNT,
             threads_per_worker=1,

@@ -10,8 +10,9 @@ import numpy as np
 
 from gmia_dist.errors import InputError, UnusableError
 from gmia_dist.frontends.base import Extractor, Floats
-from gmia_dist.locations import Location, open_file
+from gmia_dist.locations import Location, locate, open_file
 from gmia_dist.media.view import View
+from gmia_dist.results.summary import warn_if_out_of_date
 from gmia_dist.settings import Settings
 from gmia_dist.store.gallery import PROBE_BYTES, Gallery
 from gmia_dist.store.layout import State
@@ -97,8 +98,11 @@ def _decide(
         raise InputError(f"the false-accept rate is a fraction between 0 and 1, not {rate}")
     names = [os.fspath(f) for f in ([files] if isinstance(files, str | os.PathLike) else files)]
 
+    places = {name: locate(name) for name in names}
+
     def read(state: State) -> Decisions:
         path = store.result(state, "gallery", "enroll")
+        warn_if_out_of_date(state, "gallery")
         attributes = store.attributes(path)
         settings = Settings.from_dict(attributes["settings"])
         gallery = Gallery.published(store, path, settings.enroll)
@@ -106,12 +110,13 @@ def _decide(
         wanted = None if claim is None else np.array([_position(claim, labels.tolist(), store)])
         labels = labels if wanted is None else labels[wanted]
         threshold, note = _threshold(gallery, rate, len(labels))
+        width = attributes["width"]
         results = [Decision(name, "unusable", claim) for name in names]
         for first in range(0, len(results), FILES_AT_ONCE):
             scored, probes = [], []
             for result in results[first : first + FILES_AT_ONCE]:
                 try:
-                    segments = _segments(settings.extract, result.file, view, attributes["width"])
+                    segments = _segments(settings.extract, places[result.file], view, width)
                 except UnusableError as error:
                     result.cause = str(error)
                 else:
@@ -158,7 +163,7 @@ def _segments(extractor: Extractor, name: str, view: View, width: int) -> Floats
                 if (size := size + block.nbytes) >= PROBE_BYTES:
                     break
     except OSError as error:
-        raise InputError(f"{name}: {error.strerror or 'no such file'}") from error
+        raise UnusableError(error.strerror or "no such file") from error
     if blocks[0].shape[1] != width:
         raise UnusableError(f"its rows have {blocks[0].shape[1]} values, the gallery's {width}")
     return np.concatenate(blocks)[: PROBE_BYTES // (4 * width)]

@@ -15,7 +15,7 @@ from PIL import Image
 
 from gmia_dist.errors import InputError
 from gmia_dist.frontends.base import Floats
-from gmia_dist.locations import Location, replacing
+from gmia_dist.locations import Location, is_url, locate, replacing
 from gmia_dist.results.summary import warn_if_out_of_date
 from gmia_dist.settings import Settings
 from gmia_dist.store.gallery import Gallery
@@ -24,6 +24,7 @@ from gmia_dist.store.scores import ScoreTable
 from gmia_dist.store.store import Store, fingerprint
 
 LONGEST_NAME = 200  # characters in the name of a picture
+_LISTS_IN_A_FOLDER = ("wav.scp", "utt2spk", "segments", "validated.tsv")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _SUFFIXES = {".csv": "csv", ".npz": "npz", ".ark": "kaldi", ".txt": "kaldi", ".png": "png"}
 
@@ -54,7 +55,9 @@ def export(store: Location, what: str, path: Location, *, format: str | None = N
         )
 
     def write(state: State) -> Exported:
-        check_output(opened, state, path)
+        check_output(opened, state, path, pictures=chosen == "png")
+        if (what, chosen) == ("signatures", "kaldi"):
+            check_output(opened, state, target.with_suffix(".scp"))
         result = ("scores", "score") if what == "scores" else ("gallery", "enroll")
         count = _WRITERS[what][chosen](opened, opened.result(state, *result), target)
         warn_if_out_of_date(state, result[0])
@@ -63,14 +66,21 @@ def export(store: Location, what: str, path: Location, *, format: str | None = N
     return opened.snapshot(write)
 
 
-def check_output(store: Store, state: State, path: Location) -> None:
-    """Refuse to write into the store, or over a list that it was made from."""
-    if "://" in str(path):
+def check_output(store: Store, state: State, path: Location, pictures: bool = False) -> None:
+    """Refuse to write into the store, over a list that it was made from, or among its images."""
+    if is_url(locate(path)):
         raise InputError(f"{path}: results are written to a local path")
     target = Path(path).expanduser().resolve()
     lists = [url for source in state.sources for url in (source.url, source.trials) if url]
-    if target.is_relative_to(store.url) or target in [Path(url).resolve() for url in lists]:
-        raise InputError(f"{path} is the store's own, or its source. Choose another name.")
+    if probes := state.published.get("search_recordings"):
+        lists.append(store.array(f"{probes}/source")[:1][0])
+    sources = [Path(url).resolve() for url in lists]
+    own = [*sources, *(source / name for source in sources for name in _LISTS_IN_A_FOLDER)]
+    folders = [Path(store.url), *(sources if pictures else [])]
+    if target in own or any(target.is_relative_to(folder) for folder in folders):
+        raise InputError(f"{path} is part of the store or of its sources. Choose another name.")
+    if target.is_dir() and not pictures:
+        raise InputError(f"{path} is a folder. Name a file.")
 
 
 def _cell(text: str) -> str:

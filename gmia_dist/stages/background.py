@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gmia_dist.errors import InputError
 from gmia_dist.frontends.base import Method
@@ -10,6 +11,7 @@ from gmia_dist.stages import tasks
 from gmia_dist.stages.groups import TASK_BYTES, Groups, taking_turns, task_runs
 from gmia_dist.stages.job import Job
 from gmia_dist.store.gallery import Gallery
+from gmia_dist.store.layout import SEEN
 from gmia_dist.store.spectra import Index, Rows, Selection
 from gmia_dist.store.store import Store, fingerprint
 
@@ -25,12 +27,13 @@ def informing_rows(job: Job, index: Index) -> Rows:
 
 def learn(job: Job, method: Method, index: Index, rows: Rows) -> str:
     """Start making the model of these recordings, and return its path."""
-    if job.settings.background.store and type(method) is type(job.settings.enroll):
+    if _borrows(job, method):
         other = borrowed(job)
         return job.make("copy-model", other.model_path, tasks.copy_model, other.store)
     labels = index["label"][rows]
     groups = Groups.by(index, rows, np.where(labels == "", "\0" + index["digest"][rows], labels))
-    path = f"models/{fingerprint(type(method).__name__ + job.salt, method, groups.key())}"
+    sessions = index["session"][groups.rows]  # which steer the sample
+    path = f"models/{fingerprint(job.key_of(method), groups.key(), sessions)}"
     if job.store.has(path):
         return path
     sample, sums = _sample(groups, method.sample_bytes), []
@@ -38,7 +41,23 @@ def learn(job: Job, method: Method, index: Index, rows: Rows) -> str:
         pieces = groups.select().pieces(TASK_BYTES[1])
         runs = task_runs(pieces, len(pieces))
         sums = [job.submit("mean", tasks.add_segments, pieces[run]) for run in runs]
-    return job.make("learn", path, tasks.learn, method, sample, sums)
+    return job.make("learn", path, tasks.learn, method, sample, sums, _marks(index, groups.rows))
+
+
+def seen_by_lender(job: Job, method: Method, index: Index, rows: Rows) -> Rows:
+    """Those of these recordings that a borrowed model was learned from."""
+    if not _borrows(job, method):
+        return rows[:0]
+    lender = borrowed(job)
+    return rows[np.isin(_marks(index, rows), lender.store.get(lender.model_path, SEEN)[SEEN])]
+
+
+def _borrows(job: Job, method: Method) -> bool:
+    return bool(job.settings.background.store) and type(method) is type(job.settings.enroll)
+
+
+def _marks(index: Index, rows: Rows) -> NDArray[np.uint64]:
+    return np.array([int(digest[:16], 16) for digest in index["digest"][rows]], np.uint64)
 
 
 def is_sampled(method: Method, index: Index, rows: Rows) -> bool:
@@ -48,6 +67,8 @@ def is_sampled(method: Method, index: Index, rows: Rows) -> bool:
 def borrowed(job: Job) -> Gallery:
     """The gallery of the store whose background model this one is to use."""
     other = Store(job.settings.background.store)
+    if other.url == job.store.url:
+        raise InputError(f"{other.url} cannot take its background model from itself")
     path = other.result(other.state(), "gallery", "enroll")
     theirs, ours = other.attributes(path)["settings"], job.settings.to_dict()
     for section in ("preset", "extract", "enroll"):

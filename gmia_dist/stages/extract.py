@@ -42,7 +42,11 @@ def extract(
     known = _known(job, last)
     known |= {receipt.key: receipt for receipt in _decode(job, _missing(table, known))}
 
-    receipts = _of_one_width([known[key] for key in table["key"]], table["role"])
+    # Probes that come later answer to the main index, for their width and for their twins.
+    main = None if result == "index" else Index(store, job.state.published["index"])
+    receipts = [known[key] for key in table["key"]]
+    width = main.attributes["width"] if main else _usual_width(receipts, table["role"])
+    receipts = [_of_width(receipt, width) for receipt in receipts]
     if not any(receipt.rows for receipt in receipts):
         _warn(zip(table["name"], (receipt.problem for receipt in receipts), strict=True))
         raise InputError(
@@ -51,7 +55,7 @@ def extract(
         )
     moved = {receipt.key: receipt for receipt in _compact(job, receipts)}
     receipts = [moved.get(receipt.key, receipt) for receipt in receipts]
-    job.record(result, _put_index(job, recordings, table, receipts))
+    job.record(result, _put_index(job, recordings, table, receipts, main))
 
 
 def review(job: Job, result: str, strict: bool) -> None:
@@ -155,20 +159,18 @@ def _attempt(job: Job, work: list[Batch]) -> tuple[list[Receipt], list[Batch]]:
     return receipts, suspects
 
 
-def _of_one_width(receipts: list[Receipt], roles: NDArray[Any]) -> list[Receipt]:
-    """Skip recordings whose rows have another length than those of most enrolled ones."""
+def _usual_width(receipts: list[Receipt], roles: NDArray[Any]) -> int:
+    """The length of the rows of most enrolled recordings."""
     usable = [(r.width, role) for r, role in zip(receipts, roles, strict=True) if r.rows]
-    votes = Counter(width for width, role in usable if role == "enroll")
-    if len({width for width, _ in usable}) < 2:
-        return receipts
-    votes = votes or Counter(width for width, _ in usable)
-    width = max(sorted(votes), key=votes.__getitem__)
-    return [
-        Receipt(r.key, problem=f"its rows have {r.width} values, the others {width}", retry=True)
-        if r.rows and r.width != width
-        else r
-        for r in receipts
-    ]
+    votes = Counter(w for w, role in usable if role == "enroll") or Counter(w for w, _ in usable)
+    return max(sorted(votes), key=votes.__getitem__, default=0)
+
+
+def _of_width(receipt: Receipt, width: int) -> Receipt:
+    if not receipt.rows or receipt.width == width:
+        return receipt
+    problem = f"its rows have {receipt.width} values, the others {width}"
+    return Receipt(receipt.key, problem=problem, retry=True)
 
 
 def _compact(job: Job, receipts: list[Receipt]) -> list[Receipt]:
@@ -189,16 +191,20 @@ def _compact(job: Job, receipts: list[Receipt]) -> list[Receipt]:
     return [r for moved in job.results("compact", futures) for r in moved] if futures else []
 
 
-def _put_index(job: Job, recordings: str, table: Table, receipts: list[Receipt]) -> str:
+def _put_index(
+    job: Job, recordings: str, table: Table, receipts: list[Receipt], main: Index | None
+) -> str:
     frame = pd.DataFrame(receipts).rename(columns={"start": "row", "rows": "count"})
     used = frame["count"].to_numpy() > 0
     codes, parts = pd.factorize(frame["part"].where(used))
     names = ("key", "row", "count", "digest", "problem", "retry")
     columns = {"part": codes, **{name: frame[name].to_numpy() for name in names}}
-    path = f"index/{fingerprint(recordings, list(parts), columns)}"
+    own = table | columns
+    listed = job.store.attributes(recordings)["trials"] is not None
+    twins = [] if listed else _twins(own, main or own)
+    path = f"index/{fingerprint(recordings, list(parts), columns, twins)}"
     enrolled = table["role"] == "enroll"
     emptied = set(table["group"][enrolled]) - set(table["group"][enrolled & used])
-    listed = job.store.attributes(recordings)["trials"] is not None
     job.store.put(
         path,
         columns,
@@ -209,15 +215,16 @@ def _put_index(job: Job, recordings: str, table: Table, receipts: list[Receipt])
         skipped=int((~used).sum()),
         retries=int(frame["retry"].sum()),
         emptied=sorted(emptied),
-        twins=[] if listed else _twins(table, columns["digest"], used),
+        twins=twins,
         needs=[recordings, *parts],
     )
     return path
 
 
-def _twins(table: Table, digests: NDArray[Any], used: NDArray[np.bool_]) -> list[tuple[str, str]]:
+def _twins(probes: Table, others: Table | Index) -> list[tuple[str, str]]:
     """Probes whose segments equal those of a recording that is not a probe."""
-    probe = table["role"] == "probe"
-    others = dict(zip(digests[used & ~probe], table["name"][used & ~probe], strict=True))
-    probes = zip(table["name"][used & probe], digests[used & probe], strict=True)
-    return [(name, others[digest]) for name, digest in probes if digest in others]
+    rows = (others["role"] != "probe") & (others["count"] > 0)
+    names = dict(zip(others["digest"][rows], others["name"][rows], strict=True))
+    rows = probes["role"] == "probe"
+    probed = zip(probes["name"][rows], probes["digest"][rows], strict=True)
+    return [(name, names[digest]) for name, digest in probed if digest in names]

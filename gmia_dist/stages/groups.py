@@ -22,6 +22,7 @@ class Groups:
     index: Index
     names: NDArray[Any]
     members: Sequence[Rows]  # rows of the index
+    labelled: bool = True  # whether their labels are to be used
 
     @classmethod
     def by(cls, index: Index, rows: Rows, names: NDArray[Any], sort: bool = True) -> "Groups":
@@ -45,6 +46,8 @@ class Groups:
 
     @property
     def labels(self) -> NDArray[Any]:
+        if not self.labelled:
+            return np.full(len(self), "", object)
         return self.index["label"][[members[0] for members in self.members]]
 
     def select(self) -> Selection:

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 from gmia_dist.cluster import ClusterOptions, connect, is_local
 from gmia_dist.cluster.joined import check_access, explain_if_lost
 from gmia_dist.errors import ClusterError, StoreError
+from gmia_dist.frontends.base import Method
 from gmia_dist.progress import progress
 from gmia_dist.settings import Settings
 from gmia_dist.stages import tasks
 from gmia_dist.store.freshness import inputs_of
 from gmia_dist.store.layout import State
 from gmia_dist.store.lock import Lock
-from gmia_dist.store.store import Store
+from gmia_dist.store.store import Store, fingerprint
 
 if TYPE_CHECKING:
     from distributed import Client, Future
@@ -41,7 +42,7 @@ class Job:
         self.store, self.settings = store, settings
         self.state = deepcopy(seen or State())
         self.state.settings = settings.to_dict()
-        self.salt = ""  # goes into the keys of models, so that another value reuses nothing
+        self.salt = ""  # goes into keys, so that another value reuses nothing
         self._seen = seen or State()
         self._cluster = cluster
         self._client: Client | None = None
@@ -143,6 +144,10 @@ class Job:
         if self._pending:
             list(self.finished("finish", list(self._pending.values())))
         self._pending.clear()
+
+    def key_of(self, method: Method) -> str:
+        """What a method adds to the key of an object that it makes."""
+        return fingerprint(type(method).__name__, method, self.salt)
 
     def record(self, result: str, path: str) -> None:
         """Note a finished result, for `commit` to publish."""

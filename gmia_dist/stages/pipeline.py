@@ -8,7 +8,7 @@ from typing import Any, cast
 from gmia_dist.cluster import ClusterOptions
 from gmia_dist.corpus import Corpus, read_corpus
 from gmia_dist.errors import InputError, StoreError
-from gmia_dist.locations import Location
+from gmia_dist.locations import Location, locate
 from gmia_dist.presets import DEFAULT_PRESETS
 from gmia_dist.results.summary import Summary, summarise
 from gmia_dist.settings import Settings, read_config
@@ -18,6 +18,7 @@ from gmia_dist.stages.extract import extract, review
 from gmia_dist.stages.job import WRITES, Job
 from gmia_dist.stages.scan import Scanned, put_recordings, read_source, scan
 from gmia_dist.stages.score import score
+from gmia_dist.store.freshness import is_current
 from gmia_dist.store.layout import State
 from gmia_dist.store.store import Store
 
@@ -90,10 +91,12 @@ def _advance(
     if scanned:
         with job.timed("scan"):
             scan(job, scanned)
+        _forget_search(job.state)
     if "extract" in needed:
+        reviewed = "extract" in asked or strict or not is_current(job.state, "index")
         with job.timed("extract"):
             extract(job, retry="extract" in asked)
-        if "extract" in asked:
+        if reviewed:
             review(job, "index", strict)
     if "enroll" in needed:
         with job.timed("enroll"):
@@ -101,8 +104,8 @@ def _advance(
     if "score" in needed:
         with job.timed("score"):
             if probes is not None:
-                table = probes.recordings.assign(source=str(options["probes"]))
-                job.state.published["search_recordings"] = put_recordings(job.store, table)
+                table = put_recordings(job.store, locate(options["probes"]), probes)
+                job.state.published["search_recordings"] = table
             elif "score" in asked:
                 _forget_search(job.state)
             if "search_recordings" in job.state.published:

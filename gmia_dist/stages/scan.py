@@ -26,7 +26,7 @@ class Scanned:
     source: Source
     corpus: Corpus
     others: list[Source]
-    again: bool  # the store has this source already
+    before: str  # the table that the store has of this source, if any
 
 
 def read_source(
@@ -62,21 +62,34 @@ def read_source(
     if known and any(each.trials for each in (source, *known.values())):
         raise InputError("a trial list sets the roles of one source. Give it a store of its own.")
     corpus = _read(location, source, medium)
-    source = msgspec.structs.replace(source, layout=corpus.layout)
-    return Scanned(source, corpus, list(known.values()), before is not None)
+    return Scanned(source, corpus, list(known.values()), remembered.table)
 
 
 def scan(job: Job, scanned: Scanned) -> None:
     """Record the source's recordings beside those of the other sources, which are not reread."""
-    table = scanned.corpus.recordings.assign(source=scanned.source.url)
-    if scanned.others:
-        kept = _kept(job, scanned.others).astype(table.dtypes.to_dict())
-        table = _merged(pd.concat([kept, table]))
-    path = put_recordings(job.store, table, scanned.corpus.trials)
-    if scanned.again and (before := job.state.published.get("recordings", path)) != path:
-        _refuse_unmounted(set(job.store.get(before, "url")["url"]) - set(table["url"].tolist()))
-    job.state.sources = sorted([*scanned.others, scanned.source], key=lambda source: source.url)
+    store, source = job.store, _with_table(job.store, scanned.source, scanned.corpus)
+    if scanned.before and scanned.before != source.table and store.has(scanned.before):
+        urls = scanned.corpus.recordings["url"].tolist()
+        _refuse_unmounted(set(store.get(scanned.before, "url")["url"]) - set(urls))
+    others = [
+        each  # unless a repair removed its table
+        if store.has(each.table)
+        else _with_table(store, each, _read(each.url, each, job.settings.extract.medium))
+        for each in scanned.others
+    ]
+    job.state.sources = sorted([*others, source], key=lambda each: each.url)
+    path = source.table
+    if others:
+        tables = [each.table for each in job.state.sources]
+        merged = _merged(pd.concat(pd.DataFrame(store.get(table)) for table in tables))
+        path = _put_table(store, "recordings", merged, trials=None, needs=tables)
     job.state.published["recordings"] = path
+
+
+def _with_table(store: Store, source: Source, corpus: Corpus) -> Source:
+    passed = f"; {corpus.ignored:,} other files passed over" if corpus.ignored else ""
+    table = put_recordings(store, source.url, corpus)
+    return msgspec.structs.replace(source, layout=corpus.layout + passed, table=table)
 
 
 def _refuse_unmounted(gone: set[str]) -> None:
@@ -93,16 +106,6 @@ def _refuse_unmounted(gone: set[str]) -> None:
             )
 
 
-def _kept(job: Job, others: list[Source]) -> pd.DataFrame:
-    if path := job.state.published.get("recordings"):
-        table = pd.DataFrame(job.store.get(path))
-        return table[table["source"].isin([source.url for source in others])]
-    medium = job.settings.extract.medium  # a repair removed the table
-    return pd.concat(
-        _read(each.url, each, medium).recordings.assign(source=each.url) for each in others
-    )
-
-
 def _read(location: Location, source: Source, medium: str | None) -> Corpus:
     return read_corpus(
         location,
@@ -113,8 +116,9 @@ def _read(location: Location, source: Source, medium: str | None) -> Corpus:
     )
 
 
-def put_recordings(store: Store, table: pd.DataFrame, trials: pd.DataFrame | None = None) -> str:
-    listed = None if trials is None else _put_table(store, "trials", trials)
+def put_recordings(store: Store, url: str, corpus: Corpus) -> str:
+    table = corpus.recordings.assign(source=url)
+    listed = None if corpus.trials is None else _put_table(store, "trials", corpus.trials)
     return _put_table(store, "recordings", table, trials=listed, needs=[listed] if listed else [])
 
 
@@ -128,7 +132,7 @@ def _put_table(store: Store, kind: str, table: pd.DataFrame, **attributes: Any) 
 
 def _merged(table: pd.DataFrame) -> pd.DataFrame:
     """Sources side by side. Labels join, but two probes that share a name stay two."""
-    table = table.sort_values("source", kind="stable").reset_index(drop=True)
+    table = table.reset_index(drop=True)
     first = table.groupby(_SAME_RECORDING, dropna=False)["source"].transform("first")
     table = table[table["source"] == first].copy()
     for column, rows in (("name", table["name"] != ""), ("group", table["role"] == "probe")):

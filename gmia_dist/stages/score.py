@@ -1,5 +1,6 @@
 """Score: the named probes against the gallery, or else a cross-validation."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gmia_dist.errors import InputError
+from gmia_dist.stages import background
 from gmia_dist.stages.enroll import enrolled_labels
 from gmia_dist.stages.groups import Groups
 from gmia_dist.stages.job import Job
@@ -24,11 +26,6 @@ def score(job: Job) -> None:
     index = Index(store, published["index"])
     probed = Index(store, published["search"]) if "search" in published else index
     protocol = job.settings.validation.protocol
-    if probed.attributes["width"] != index.attributes["width"]:
-        raise InputError(
-            f"the probes have rows of {probed.attributes['width']} values, "
-            f"and the gallery was made from rows of {index.attributes['width']}"
-        )
     if names_probes(probed):
         gallery = Gallery.published(store, published["gallery"], job.settings.enroll)
         path = score_probes(job, gallery, enrolled_labels(index), probed)
@@ -47,9 +44,18 @@ def score_probes(job: Job, gallery: Gallery, labels: Groups, probed: Index) -> s
     """Score an index's probes against the gallery of these labels, and return the scores' path."""
     rows = probed.usable("probe")
     probes = Groups.by(probed, rows, probed["group"][rows], sort=False)
+    labelled = rows[probed["label"][rows] != ""]
+    if len(seen := background.seen_by_lender(job, gallery.method, probed, labelled)):
+        raise InputError(
+            f"the borrowed background model was learned from {len(seen):,} of the probes, such as "
+            f"{probed['name'][seen[0]]}, so the error rates would be too good. Borrow another."
+        )
     if probed.trials is None:
-        matched = match_all(job, gallery, len(labels), probes)
         text = "every probe against every label"
+        if (labels.names != labels.labels).any():
+            probes = replace(probes, labelled=False)
+            text = "every probe against every entry of the trial list, with no targets known"
+        matched = match_all(job, gallery, len(labels), probes)
         return put_scores(
             job, [matched], labels.names, protocol="probes", method=text, llr=gallery.gives_llr
         )

@@ -26,7 +26,7 @@ def sign(job: Job, method: Method, model: str, labels: Groups, cap: int | None =
     selection = labels.select() if cap is None else labels.select().capped(cap)
     drafts, large = [], []
     for run in task_runs(selection, LABELS_IN_A_TASK):
-        path = f"drafts/{fingerprint(model, labels[run].key(), cap)}"
+        path = f"drafts/{fingerprint(model, job.key_of(method), labels[run].key(), cap)}"
         drafts.append(path)
         if selection[run].sizes.max() > LARGE_BYTES:
             large.append((path, selection[run]))

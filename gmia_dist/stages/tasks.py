@@ -14,7 +14,7 @@ from gmia_dist.scoring.calibration import Calibration, calibrate
 from gmia_dist.scoring.metrics import Trials, total
 from gmia_dist.solvers import Solution
 from gmia_dist.store.gallery import Gallery, read_model
-from gmia_dist.store.layout import COPY, LOCKS
+from gmia_dist.store.layout import COPY, LOCKS, SEEN
 from gmia_dist.store.scores import Block, ScoreTable, over_blocks
 from gmia_dist.store.spectra import Rows, Selection
 from gmia_dist.store.store import Store
@@ -42,12 +42,15 @@ def add_segments(selection: Selection) -> Sums:
     return sums, sum(map(len, recordings))
 
 
-def learn(store: Store, path: str, method: Method, sample: Selection, sums: list[Sums]) -> None:
+def learn(
+    store: Store, path: str, method: Method, sample: Selection, sums: list[Sums], seen: NDArray[Any]
+) -> None:
     recordings, mean = sample.recordings(), np.zeros(sample.width)
     if sums:
         mean = sum((part for part, _ in sums), mean) / sum(count for _, count in sums)
     labels = np.repeat(np.arange(len(sample)), np.diff(sample.bounds))
-    store.put(path, method.learn(Background(np.asarray(mean, np.float32), recordings, labels)))
+    model = method.learn(Background(mean.astype(np.float32), recordings, labels))
+    store.put(path, {**model, SEEN: seen})
 
 
 def copy_model(store: Store, path: str, other: Store) -> None:

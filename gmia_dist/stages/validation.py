@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gmia_dist.frontends.base import Method
+from gmia_dist.scoring.calibration import MIN_LABELS
 from gmia_dist.stages import background
 from gmia_dist.stages.groups import Groups, taking_turns
 from gmia_dist.stages.job import Job
@@ -15,7 +16,7 @@ from gmia_dist.stages.signing import sign
 from gmia_dist.store.spectra import Index, Rows
 
 FOLD_BYTES = 4 << 20  # of the segments of one label or one probe that a fold reads
-SESSIONED_SHARE = 0.1  # of labels with several sessions, from which on sessions are kept apart
+SESSIONED_SHARE = 0.1  # of labels with several sessions, from which on only they are probed
 
 
 def cross_validate(job: Job, method: Method, index: Index, protocol: str) -> str:
@@ -24,11 +25,13 @@ def cross_validate(job: Job, method: Method, index: Index, protocol: str) -> str
     # Under a trial list, enrolment recordings are listed ones, and may teach us nothing.
     pool = index.usable("enroll") if index.trials is None else rows[index["label"][rows] != ""]
     labels = Groups.by(index, pool, index["label"][pool])
-    if protocol == "none":
-        return put_scores(job, [], labels.names, protocol="none", method="none", llr=False)
+    text = "none"
     if len(labels) < 2 or max(map(len, labels.members)) < 2:
-        method_text = "none: it takes two labels, and one with two recordings"
-        return put_scores(job, [], labels.names, protocol="none", method=method_text, llr=False)
+        protocol, text = "none", "none: it takes two labels, and one with two recordings"
+    elif len(background.seen_by_lender(job, method, index, pool)):
+        protocol, text = "none", "none: the borrowed model was learned from these recordings"
+    if protocol == "none":
+        return put_scores(job, [], labels.names, protocol=protocol, method=text, llr=False)
     rounds = {"folds": _folds, "alternate": _alternate, "leave-one-out": _leave_one_out}[protocol]
     names, matched, text = rounds(job, method, labels, rows)
     return put_scores(job, matched, names, protocol=protocol, method=text, llr=False)
@@ -44,9 +47,9 @@ def _folds(job: Job, method: Method, everyone: Groups, informing: Rows) -> Round
     chosen = np.sort(by_hash[np.argsort(single, kind="stable")][: limits.max_labels])
     whole = [everyone.members[n] for n in chosen]
     sessions = [set(index["session"][members]) for members in whole]
-    several = sum(len(known - {""}) > 1 for known in sessions)
-    apart = several >= max(1, SESSIONED_SHARE * len(whole))
-    folds = [_fold_of(index, m, n, limits.folds, apart) for n, m in enumerate(whole)]
+    several = [len(known - {""}) > 1 for known in sessions]
+    apart = sum(several) >= max(min(MIN_LABELS, len(whole) / 2), SESSIONED_SHARE * len(whole))
+    folds = [_fold_of(index, m, n, limits.folds, apart or several[n]) for n, m in enumerate(whole)]
     fold_of = np.full(len(index["label"]), -1)
     fold_of[np.concatenate(whole)] = np.concatenate(folds)
     members = [taking_turns(m, fold_of[m])[: limits.max_recordings] for m in whole]
@@ -68,6 +71,8 @@ def _folds(job: Job, method: Method, everyone: Groups, informing: Rows) -> Round
     text = f"{len(rounds)}-fold cross-validation, " + (
         "sessions kept apart" if apart else "perhaps within sessions, which flatters the result"
     )
+    if unprobed := sum(bool((fold_of[m] < 0).all()) for m in members):
+        text += f"; {unprobed:,} of {len(labels):,} labels had nothing to hold out"
     if len(labels.rows) < len(everyone.rows):
         text += f"; a sample of {len(labels):,} labels and {len(labels.rows):,} recordings"
     return labels.names, matched, text
@@ -80,7 +85,7 @@ def _fold_of(index: Index, members: Rows, turn: int, folds: int, apart: bool) ->
     """
     units: dict[str, str] = {}
     for digest, session in zip(index["digest"][members], index["session"][members], strict=True):
-        units.setdefault(digest, f"session {session}" if apart and session else digest)
+        units.setdefault(digest, f"session {session}" if apart else digest)
     numbers = {unit: n for n, unit in enumerate(dict.fromkeys(units.values()))}
     if len(numbers) < 2:
         return np.full(len(members), -1)

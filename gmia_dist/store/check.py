@@ -1,4 +1,4 @@
-"""Read every published chunk, to find any that is missing or damaged."""
+"""Read every chunk, to find any that is missing or damaged."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -53,17 +53,25 @@ def check(store: Location, *, repair: bool = False) -> Check:
 
 
 def _check(store: Store, state: State) -> Check:
-    paths = sorted(store.reachable(state)) + [COPY] * ("gallery" in state.published)
+    published = store.reachable(state) | ({COPY} if "gallery" in state.published else set())
+    paths = sorted(published | _finished(store))
     damaged = {}
     with progress("check", len(paths)) as advance, ThreadPoolExecutor(THREADS) as pool:
         for path, fault in zip(paths, pool.map(partial(_fault, store), paths), strict=True):
             advance()
-            if fault:
+            if fault and (path in published or store.has(path)):  # a writer may sweep meanwhile
                 damaged[path] = fault
     intact = COPY in paths and COPY not in damaged
     if intact and store.attributes(COPY)["gallery"] != state.published["gallery"]:
         damaged[COPY] = "it is the copy of an earlier gallery"
     return Check(store.url, len(paths), damaged)
+
+
+def _finished(store: Store) -> set[str]:
+    """Every complete object, since a resumed run takes up those that are not yet published."""
+    return {
+        path for kind in KINDS.keys() - {COPY} for path in store.objects(kind) if store.has(path)
+    }
 
 
 def _fault(store: Store, path: str) -> str:
@@ -79,7 +87,7 @@ def _fault(store: Store, path: str) -> str:
 
 def _remove(store: Store, state: State, lost: set[str]) -> None:
     """Remove objects and all that need them. Intact parts stay, and are not decoded again."""
-    groups = [p for p in store.reachable(state) - lost if not KINDS[p.partition("/")[0]].array]
+    groups = [p for p in _finished(store) - lost if not KINDS[p.partition("/")[0]].array]
     needs = {path: set(store.attributes(path).get("needs", [])) for path in groups}
     while more := {path for path, needed in needs.items() if needed & lost} - lost:
         lost |= more

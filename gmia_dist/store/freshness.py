@@ -6,7 +6,7 @@ from gmia_dist.store.store import fingerprint
 # result: (the results and the sections of the settings that it is made from)
 _MADE_FROM = {
     "index": (["recordings"], ["extract"]),
-    "search": (["search_recordings"], ["extract"]),
+    "search": (["search_recordings", "index"], ["extract"]),
     "gallery": (["index"], ["enroll", "background", "validation"]),
     "scores": (["gallery", "index", "search"], ["validation"]),
     "metrics": (["scores"], ["evaluate"]),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gmia_dist.frontends.base import Floats, Method, Model
 from gmia_dist.scoring.calibration import Calibration
+from gmia_dist.store.layout import SEEN
 from gmia_dist.store.store import Store
 
 PROBE_BYTES = 128 << 20  # of one probe's segments that are used: over an hour of speech
@@ -81,4 +82,6 @@ def read_model(store: Store, path: str) -> Model:
 
 @lru_cache(maxsize=2)
 def _read_model(url: str, path: str) -> Model:
-    return Store(url).get(path)
+    store = Store(url)
+    names = [name for name in store.names(path) if name != SEEN]
+    return store.get(path, *names) if names else {}

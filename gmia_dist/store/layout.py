@@ -7,6 +7,7 @@ import msgspec
 FORMAT = 1
 ROOT_ATTRIBUTE = "gmia_dist"
 COPY = "signatures"  # the group that xarray opens with no code of ours
+SEEN = "learned_from"  # in a model: the first 64 bits of the digest of each of its recordings
 LOCKS = "locks"
 
 
@@ -87,7 +88,7 @@ KINDS = {
             retry=("bool", "the problem may pass, so the next extraction tries again"),
         ),
     ),
-    "models": Kind("a background model: arrays that the preset names"),
+    "models": Kind(f"a background model: arrays that the preset names, and the digests `{SEEN}`"),
     "drafts": Kind("some labels of an unfinished gallery", array=_TEMPLATE),
     "galleries": Kind(
         "the signatures, and the `calibration` that turns their scores into decisions",
@@ -134,6 +135,7 @@ class Source(msgspec.Struct, frozen=True):
     exclude: tuple[str, ...] = ()
     trials: str | None = None
     layout: str = ""
+    table: str = ""  # the path of its own recordings, before they join those of other sources
 
 
 class State(msgspec.Struct):

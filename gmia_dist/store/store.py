@@ -103,7 +103,7 @@ class Store:
                 )
             return msgspec.convert(stored, State)
         except (ValueError, KeyError, TypeError) as error:
-            if ROOT_ATTRIBUTE.encode() in root:
+            if ROOT_ATTRIBUTE.encode() in root or {"recordings", "index"} <= {*self.list("")}:
                 raise StoreError(
                     f"{self.url}: its zarr.json is damaged ({error}). Restore that file, or run "
                     "again into a new store."

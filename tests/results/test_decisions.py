@@ -51,7 +51,6 @@ def test_bad_input_is_named(store, strangers, tmp_path):
     bad, good = gmia_dist.identify(store, [narrow, strangers[0]]).results
     assert (bad.decision, len(good.candidates)) == ("unusable", 5)
     assert "3 values" in bad.cause
-    with pytest.raises(InputError, match=r"gone\.npy"):
-        gmia_dist.identify(store, tmp_path / "gone.npy")
+    assert "No such file" in gmia_dist.identify(store, tmp_path / "gone.npy").results[0].cause
     with pytest.raises(InputError, match="no label 'P1'"):
         gmia_dist.verify(store, "P1", narrow)

@@ -8,6 +8,7 @@ from PIL import Image
 import gmia_dist
 from gmia_dist.errors import InputError
 from gmia_dist.synthetic.faces import write_faces
+from gmia_dist.synthetic.voices import write_voices
 from tests.corpora import scores_of, write_manifest, write_protocol
 
 LABELS = ["007", "-1.5", "=A1", "@x", 'a,"b"', "José", "../up"]
@@ -55,6 +56,18 @@ def test_an_export_never_replaces_the_manifest_or_part_of_the_store(store):
             gmia_dist.export(store, "scores", path)
     with pytest.raises(InputError, match=r"End the name in \.csv or \.txt"):
         gmia_dist.export(store, "scores", store.parent / "s.xlsx")
+
+
+def test_an_export_spares_a_kaldi_directory_and_a_list_of_probes(tmp_path, client):
+    write_voices(tmp_path / "c", 2, 1)
+    (tmp_path / "wav.scp").write_text("a c/speaker00/0.wav\nb c/speaker01/0.wav\n")
+    (tmp_path / "utt2spk").write_text("a a\nb b\n")
+    probes = write_manifest(tmp_path / "p.csv", [("c/speaker00/0.wav", "a", "probe")])
+    gmia_dist.scan(tmp_path, store := tmp_path / "s.zarr", preset="speech-paper")
+    gmia_dist.score(store, probes=probes, client=client)
+    for what, path in ("signatures", tmp_path / "wav.ark"), ("scores", probes):
+        with pytest.raises(InputError, match="Choose another name"):
+            gmia_dist.export(store, what, path)
 
 
 def test_each_mutual_face_gets_a_file_inside_the_folder(tmp_path, client):

@@ -130,6 +130,28 @@ def test_a_label_spread_over_tasks_gets_the_same_signature(
     np.testing.assert_allclose(spread.lam, whole.lam, rtol=1e-2)
 
 
+def test_a_borrowed_model_is_never_tested_on_its_own_recordings(tmp_path, client):
+    manifest, lender = write_protocol(tmp_path / "c"), tmp_path / "all.zarr"
+    gmia_dist.run(tmp_path / "c", lender, client=client)
+    with pytest.raises(InputError, match="learned from 12 of the probes"):
+        gmia_dist.run(manifest, tmp_path / "s.zarr", background=lender, client=client)
+    again = gmia_dist.run(tmp_path / "c", tmp_path / "t.zarr", background=lender, client=client)
+    assert (again.eer, again.calibrated) == (None, True)
+    with pytest.raises(InputError, match="from itself"):
+        gmia_dist.enroll(lender, background=lender, client=client)
+
+
+def test_a_borrowed_model_serves_each_lambda_with_its_own_signatures(tmp_path, client):
+    gmia_dist.run(write_folder(tmp_path / "l", "uvwxyz"), tmp_path / "l.zarr", client=client)
+    corpus, found = write_folder(tmp_path / "c", noise=3, rows=6), []
+    for name, lender in ("own", None), ("lent", tmp_path / "l.zarr"):
+        gmia_dist.run(corpus, store := tmp_path / f"{name}.zarr", background=lender, client=client)
+        swept = gmia_dist.compare(store, sweep={"lam": [0, "inf"]}, client=client)
+        found.append([outcome.metrics.eer for outcome in swept.methods.values()])
+    assert found[0] == found[1]  # the model of `vectors` is empty
+    assert found[1][0] != found[1][1]
+
+
 @pytest.mark.parametrize("speakers", [1, 3])
 def test_the_papers_signatures_are_decorrelated_from_the_mean_of_several(
     tmp_path, client, speakers

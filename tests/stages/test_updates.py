@@ -122,7 +122,52 @@ def test_probes_of_one_name_in_two_sources_stay_two(tmp_path, client):
     store = tmp_path / "s.zarr"
     gmia_dist.run(write_protocol(tmp_path / "one", "ab"), store, client=client)
     gmia_dist.run(write_protocol(tmp_path / "two", "cd"), store, add=True, client=client)
-    assert len(scores_of(store)) == 8 * 4
+    scores = scores_of(store)
+    assert len(scores) == 8 * 4
+    gmia_dist.run(tmp_path / "two/list.csv", store, client=client)
+    assert scores_of(store) == scores
+
+
+def test_a_recording_stays_while_any_source_lists_it(tmp_path, client):
+    write_folder(tmp_path, "abc", recordings=1)
+    store, rows = tmp_path / "s.zarr", [(f"{x}/0.npy", x, "enroll") for x in "abc"]
+    gmia_dist.run(write_manifest(tmp_path / "1.csv", rows[:2]), store, client=client)
+    gmia_dist.run(write_manifest(tmp_path / "2.csv", rows[1:]), store, add=True, client=client)
+    assert gmia_dist.info(store).recordings == 3
+    assert (
+        gmia_dist.run(write_manifest(tmp_path / "1.csv", rows[:1]), store, client=client).labels
+        == 3
+    )
+
+
+def test_new_sessions_renew_a_sampled_model(tmp_path, client):
+    write_folder(tmp_path, "ab")
+    models = []
+    for sessions in "xxxx", "xxyy":
+        rows = [(f"{x}/{n}.npy", x, session) for x in "ab" for n, session in enumerate(sessions)]
+        manifest = write_manifest(tmp_path / "m.csv", rows, ("path", "label", "session"))
+        gmia_dist.run(manifest, tmp_path / "s.zarr", client=client)
+        models.append(list(tmp_path.glob("s.zarr/models/*/")))
+    assert models[0] != models[1]
+
+
+def test_probes_given_to_score_are_checked_against_the_gallery_and_go_with_a_scan(made, client):
+    corpus, store = made
+    save(corpus.parent / "new/1.npy", rows_of("a", 0))
+    for number in 2, 3:
+        save(corpus.parent / f"new/{number}.npy", rows_of("a", number, width=5))
+    summary = gmia_dist.score(store, probes=corpus.parent / "new", client=client)
+    assert summary.duplicates == [("1.npy", "a/0.npy")]
+    assert [each.recording for each in summary.skipped] == ["2.npy", "3.npy"]
+    gmia_dist.scan(corpus, store)
+    assert gmia_dist.evaluate(store, client=client).protocol == "folds"
+
+
+def test_a_decision_by_an_outdated_gallery_says_so(made, caplog):
+    shutil.rmtree(made[0] / "a")
+    gmia_dist.scan(*made)
+    gmia_dist.verify(made[1], "a", made[0] / "b/0.npy")
+    assert "have changed since the gallery" in caplog.text
 
 
 def test_exclusions_are_remembered(made, client):

@@ -55,6 +55,14 @@ def test_folds_keep_known_sessions_apart_and_say_when_they_cannot(tmp_path, clie
     assert "flatters" in mixed.protocol_description
 
 
+@pytest.mark.parametrize(("several", "text"), [(1, "flatters"), (5, "3 of 8 labels had nothing")])
+def test_folds_say_what_became_of_labels_with_one_session(tmp_path, client, several, text):
+    corpus = write_sessions(tmp_path / "c", "session{}/{}.npy")
+    single = [f"{label}/session[12]" for label in "abcdefgh"[several:]]
+    summary = gmia_dist.run(corpus, tmp_path / "s.zarr", exclude=single, client=client)
+    assert text in summary.protocol_description
+
+
 def test_folds_hold_identical_recordings_out_together(tmp_path, client):
     for label in "abcdefgh":
         for number in range(8):
@@ -96,6 +104,8 @@ def test_a_trial_list_is_scored_as_listed(tmp_path, client):
         ((b, a), (cosine((a[0], [int(a[2])]), (b[0], [int(b[2])])), target))
         for target, a, b in map(str.split, listed)
     ]
+    gmia_dist.score(tmp_path / "s.zarr", probes=tmp_path / "c", client=client)
+    assert {target for _, target in scores_of(tmp_path / "s.zarr").values()} == {""}
 
 
 @pytest.mark.parametrize("asked", [False, True])

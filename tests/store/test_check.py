@@ -36,6 +36,17 @@ def test_damage_is_found_and_repair_remakes_only_what_was_lost(
     assert_same_results(store, intact / "s.zarr")
 
 
+def test_damage_to_unpublished_work_is_repaired_too(tmp_path, client):
+    manifest, store = write_protocol(tmp_path), tmp_path / "s.zarr"
+    (tmp_path / "0/0.npy").write_bytes(b"")
+    gmia_dist.scan(manifest, store)
+    with pytest.raises(gmia_dist.GmiaError, match="--strict"):
+        gmia_dist.score(store, strict=True, client=client)
+    next(store.glob("parts/*/c.*")).write_bytes(b"")
+    assert gmia_dist.check(store, repair=True).repaired
+    assert gmia_dist.run(manifest, store, client=client).signatures == 6
+
+
 def test_a_deleted_copy_of_the_signatures_comes_back(intact, tmp_path, client):
     store = shutil.copytree(intact / "s.zarr", tmp_path / "s.zarr")
     shutil.rmtree(store / "signatures")
