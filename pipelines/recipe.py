@@ -106,6 +106,13 @@ def percent(fraction: float | None) -> str:
     return "n/a" if fraction is None else f"{100 * fraction:.1f}"
 
 
+def rates(summary: gmia_dist.Summary) -> str:
+    """EER / rank-1 error, in percent."""
+    if summary.eer is None or summary.identification_rate is None:
+        return "n/a"
+    return f"{100 * summary.eer:.2f} / {100 * (1 - summary.identification_rate):.2f}"
+
+
 def panels(rows: int, columns: int, inches: tuple[float, float], **options: Any) -> tuple[Any, Any]:
     """A figure and its axes, in the style of all recipes."""
     figure = import_extra("matplotlib.figure", "plot").Figure(inches, layout="constrained")

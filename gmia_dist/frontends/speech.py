@@ -34,6 +34,7 @@ from gmia_dist.solvers import Solution
 
 SHORTEST = 0.1  # seconds, below which a recording is unusable
 ROWS = 128  # in a GMIA problem, about: more speech makes longer stretches
+FAINT = 0.02  # of the largest share of speech in a row, below which a spectrum is a pause
 CLOSEST = 40  # speakers of the cohort that normalise a score
 USUAL_NORMS = np.array([0, 0.015, 0, 0.04], dtype=np.float32)  # where there is no cohort
 SPECTRUM_MATCH = 2  # cohort standard deviations, from which a spectrum score counts
@@ -76,6 +77,8 @@ class Speech(Method, frozen=True, kw_only=True):
         pooled = -(-sum(map(len, group)) // ROWS)
         sums = np.concatenate([sounds.sums(speech_frames(rows), pooled * FRAMES) for rows in group])
         spectra, shares = spectra_of(group, pooled)
+        # A small lambda would blow the rows of pauses up again, so they count for nothing.
+        shares = shares * (shares > FAINT * shares.max())
         return [sounds.offsets(sums, sums[..., -1].sum(axis=0)), spectrum.whiten(spectra) * shares]
 
     def assemble(self, solved: Sequence[Sequence[Solution]], model: Model) -> Signatures:
@@ -104,7 +107,10 @@ class Speech(Method, frozen=True, kw_only=True):
             normalise(probes[part] @ signatures[part].T, probe_norms[:, own], norms[:, own])
             for part, own in zip(PARTS, (np.s_[0:2], np.s_[2:4]), strict=True)
         )
-        voice += self.spectrum_weight * np.logaddexp(spectrum - SPECTRUM_MATCH, 0)
+        spectrum -= SPECTRUM_MATCH
+        # log(1 + e^x), in a form that cannot overflow, and several times as fast as logaddexp
+        match = np.maximum(spectrum, 0) + np.log(1 + np.exp(-np.abs(spectrum)))
+        voice += self.spectrum_weight * match
         return voice
 
     def frames(self, segments: Floats) -> Floats:

@@ -1,22 +1,18 @@
-"""Print the error rates of both face presets, each beside the mean in GMIA's place.
+"""The error rates of both face presets, each beside the mean in GMIA's place."""
 
-Usage: python pipelines/faces/run.py DATA
-
-DATA is the folder that README.md describes.
-"""
-
-import sys
-import tempfile
 from pathlib import Path
+from typing import Any
 
-import gmia_dist
+import click
+
+from pipelines.recipe import FOLDER, Workspace, print_table, rates, recipe
 
 YALE = {"protocol": "leave-one-out", "label_pattern": r"(subject\d+)"}
 CROP = {"crop": [45, 80, 150, 200]}
 MEAN = {"lam": "inf"}
 
 # source, preset, settings, options
-RUNS = [
+RUNS: list[tuple[str, str, dict[str, Any], dict[str, Any]]] = [
     ("yale-centered", "faces-paper", CROP, YALE),
     ("yale-centered", "faces-paper", CROP | {"lam": 0}, YALE),
     ("yale-centered", "faces", CROP, YALE),
@@ -27,25 +23,20 @@ RUNS = [
 ]
 
 
-def error_rates(source, preset, settings, options):
-    with tempfile.TemporaryDirectory() as folder:
-        store = Path(folder) / "faces.zarr"
-        result = gmia_dist.run(source, store, preset=preset, settings=settings, **options)
-    return f"{100 * result.eer:.2f} / {100 * (1 - result.identification_rate):.2f}"
-
-
-def main(data):
-    print("| source | preset | GMIA: EER / rank-1 error, % | mean |\n| --- | --- | --- | --- |")
-    for source, preset, settings, options in RUNS:
-        gmia, mean = (
-            error_rates(data / source, preset, each, options)
-            for each in (settings, settings | MEAN)
+@recipe
+@click.argument("data", type=FOLDER)
+def main(work: Workspace, data: Path) -> None:
+    """DATA is the folder that README.md describes."""
+    rows = []
+    for number, (source, preset, settings, options) in enumerate(RUNS):
+        runs = (
+            work.run(data / source, f"{number}-{name}", preset=preset, settings=each, **options)
+            for name, each in (("gmia", settings), ("mean", settings | MEAN))
         )
-        lam = f", `lam={settings['lam']}`" if "lam" in settings else ""
-        print(f"| `{source}` | `{preset}`{lam} | {gmia} | {mean} |", flush=True)
+        lam = f", lam={settings['lam']}" if "lam" in settings else ""
+        rows.append([source, preset + lam, *map(rates, runs)])
+    print_table(["source", "preset", "GMIA", "mean"], rows)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    main(Path(sys.argv[1]))
+    main()

@@ -1,22 +1,18 @@
-"""Print the error rates of the speech presets, a row for each step.
+"""The error rates of the speech presets, a row for each step."""
 
-Usage: python pipelines/speech/run.py DATA
-
-DATA is the folder that README.md describes.
-"""
-
-import sys
-import tempfile
 from pathlib import Path
+from typing import Any
 
-import gmia_dist
+import click
+
+from pipelines.recipe import FOLDER, Workspace, print_table, rates, recipe
 
 SOURCES = ["phone.csv", "audiobooks.csv"]
 MEAN = {"lam": "inf"}
 VOICE = {"spectrum_weight": 0}
 
 # step, preset, settings
-STEPS = [
+STEPS: list[tuple[str, str, dict[str, Any]]] = [
     ("the paper's pipeline", "speech-paper", {}),
     ("the same, with the mean in GMIA's place", "speech-paper", MEAN),
     ("GMIA on sound offsets", "speech", VOICE | {"whiten": False, "cohort": False}),
@@ -27,23 +23,21 @@ STEPS = [
 ]
 
 
-def error_rates(source, store, preset, settings):
-    result = gmia_dist.run(source, store, preset=preset, settings=settings)
-    return f"{100 * result.eer:.2f} / {100 * (1 - result.identification_rate):.1f}"
-
-
-def main(data):
-    print(f"| step | {' | '.join(SOURCES)} |\n| --- | --- | --- |")
-    for step, preset, settings in STEPS:
-        with tempfile.TemporaryDirectory() as folder:
-            rates = [
-                error_rates(data / source, Path(folder) / f"{source}.zarr", preset, settings)
-                for source in SOURCES
-            ]
-        print(f"| {step} | {' | '.join(rates)} |", flush=True)
+@recipe
+@click.argument("data", type=FOLDER)
+def main(work: Workspace, data: Path) -> None:
+    """DATA is the folder that README.md describes."""
+    rows = []
+    for number, (step, preset, settings) in enumerate(STEPS):
+        runs = (
+            work.run(
+                data / source, f"{number}-{Path(source).stem}", preset=preset, settings=settings
+            )
+            for source in SOURCES
+        )
+        rows.append([step, *map(rates, runs)])
+    print_table(["step", *SOURCES], rows)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    main(Path(sys.argv[1]))
+    main()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tests.benchmarks.pipeline import CASES
 
-SCRIPTS = {"solvers": [], "faces": ["speed"]}
+SCRIPTS = {"solvers": [], "faces": ["speed", os.environ.get("GMIA_TEST_DATA", "")], "reading": []}
 
 if len(sys.argv) < 2 or not {*sys.argv[2:]} <= {*CASES, *SCRIPTS}:
     sys.exit(f"{__doc__}\nCases: {', '.join([*CASES, *SCRIPTS])}")

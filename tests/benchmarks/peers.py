@@ -3,8 +3,9 @@
 Usage: python peers.py NAME ARGUMENT...
 """
 
+import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 THREADS = 2
@@ -24,11 +25,10 @@ def decode(corpus):
 
 def lhotse(corpus, out):
     """Log spectra of 250 ms at 6.8 kHz, stored uncompressed, which is its fastest way."""
-    import torch
+    _one_thread_each()
     from lhotse import CutSet, NumpyFilesWriter, RecordingSet
     from lhotse.features.kaldi.extractors import LogSpectrogram, LogSpectrogramConfig
 
-    torch.set_num_threads(1)
     pattern = f"*{next(Path(corpus).glob('*/*')).suffix}"
     recordings = RecordingSet.from_dir(corpus, pattern, num_jobs=THREADS, recording_id=_unique)
     config = LogSpectrogramConfig(
@@ -43,12 +43,24 @@ def _unique(path):
     return f"{path.stem}-{path.parent.name}"
 
 
+def _one_thread_each():
+    """With a process for each core, more threads make PyTorch ten times slower."""
+    os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+
 def resemblyzer(corpus):
+    _one_thread_each()
+    paths = list(Path(corpus).glob("*/*"))
+    with ProcessPoolExecutor(THREADS) as pool:
+        list(pool.map(_embed, [paths[first::THREADS] for first in range(THREADS)]))
+
+
+def _embed(paths):
     import soundfile
     from resemblyzer import VoiceEncoder, preprocess_wav
 
     encoder = VoiceEncoder("cpu", verbose=False)
-    for path in Path(corpus).glob("*/*"):
+    for path in paths:
         encoder.embed_utterance(preprocess_wav(*soundfile.read(path, dtype="float32")))
 
 

@@ -11,6 +11,7 @@ from gmia_dist.frontends.voice.nuisance import Nuisance
 from gmia_dist.frontends.voice.sounds import DIMENSIONS, Sounds, speech_frames
 
 EXCERPT = 16  # rows: longer recordings are learned from in parts of at most this many
+EXCERPTS = 1200  # that are learned from: whitening costs the cube of their number
 RANK = 128  # directions of within-speaker variation that are damped
 VOICE_SHRINKAGE, SPECTRUM_SHRINKAGE = 1.0, 0.25  # see Nuisance.learn
 COHORT = 256  # the most speakers in the cohort
@@ -88,4 +89,4 @@ def _excerpts(background: Background) -> tuple[list[Floats], NDArray[np.intp]]:
         for rows, label in zip(background.recordings, background.labels, strict=True)
     ]
     labels = np.repeat(background.labels, [len(each) for each in parts])
-    return [rows for each in parts for rows in each], labels
+    return [rows for each in parts for rows in each][:EXCERPTS], labels[:EXCERPTS]
