@@ -1,7 +1,7 @@
 """The examples of the README and the manual run, in a folder where the demo has run.
 
-Blocks marked `sh`, `python` and `toml` are run. Those marked `console` need the reader's own
-corpus, cluster or installation.
+Blocks marked `sh`, `python` and `toml` are run. Those marked `console` or `py` need the
+reader's own corpus, cluster or installation.
 """
 
 import os
@@ -33,7 +33,9 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
+)
 def test_examples_run(folder, page):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     for language, code in examples(page):

@@ -180,9 +180,8 @@ def test_a_worker_that_lacks_the_disk_is_named(cluster, voices, tmp_path, monkey
         source = tmp_path / "list.csv"
         source.write_text("path,label\n/proc/self/cwd/voices/speaker00/0.wav,a\n")
     else:
-        resolve = type(store).resolve
-        monkeypatch.setattr(type(store), "resolve", lambda p: p if p == store else resolve(p))
-        store = type(store)("/proc/self/cwd/refused.zarr")
+        monkeypatch.setattr("gmia_dist.store.store.locate", str)  # which would follow the link
+        store = "/proc/self/cwd/refused.zarr"
     output = command("run", source, store, "--scheduler", cluster.address, status=1).output
     action = "read the corpus" if unshared == "corpus" else "write the store"
     assert f"worker {cluster.first} cannot {action}" in output

@@ -135,7 +135,7 @@ def test_bad_places_are_refused(store, tmp_path):
     with pytest.raises(StoreError, match="no store here"):
         gmia_dist.report(tmp_path / "absent.zarr")
     for output in (store / "zarr.json", store.parent / "list.csv"):
-        with pytest.raises(InputError, match="the store's own"):
+        with pytest.raises(InputError, match="part of the store"):
             gmia_dist.report(store, output)
     with pytest.raises(InputError, match="cannot write"):
         gmia_dist.report(store, tmp_path)
