@@ -20,6 +20,10 @@ class ClusterError(GmiaError):
     """A cluster cannot be reached, or cannot do the job."""
 
 
+class ConvergenceError(GmiaError):
+    """An iterative method cannot reach its tolerance."""
+
+
 class MissingExtraError(GmiaError, ImportError):
     """An optional dependency is not installed."""
 

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gmia_dist.errors import InputError
+from gmia_dist.errors import ConvergenceError, InputError
 from gmia_dist.matrix import plan
 from gmia_dist.matrix.local import InProcess
 from gmia_dist.matrix.priors import Priors
@@ -22,7 +22,6 @@ from gmia_dist.progress import progress
 from gmia_dist.solvers.blocks import Blocks, PerRow
 from gmia_dist.solvers.lambdas import Lambda
 from gmia_dist.solvers.methods import METHODS, solve_blocks
-from gmia_dist.solvers.monitor import ConvergenceError
 from gmia_dist.solvers.solution import Array, Solution
 from gmia_dist.solvers.subset import Subsets
 

@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 
+from gmia_dist.errors import ConvergenceError
 from gmia_dist.solvers.blocks import Blocks, Pass, PerRow, Terms
 from gmia_dist.solvers.cg import cg
 from gmia_dist.solvers.direct import direct
 from gmia_dist.solvers.lambdas import Lambda
-from gmia_dist.solvers.monitor import ConvergenceError, Monitor
+from gmia_dist.solvers.monitor import Monitor
 from gmia_dist.solvers.positive import lanczos
 from gmia_dist.solvers.problem import Problem, Survey, survey
 from gmia_dist.solvers.solution import Array, Solution

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gmia_dist.errors import GmiaError
+from gmia_dist.errors import ConvergenceError
 from gmia_dist.solvers.blocks import Blocks
 from gmia_dist.solvers.problem import NEGLIGIBLE, Survey
 from gmia_dist.solvers.solution import Array
@@ -16,10 +16,6 @@ PATIENCE_STEPS = 30  # before the rate of convergence is judged
 HOPELESS = 3  # times the limit on passes: a solve that would take longer ends at once
 FLOAT32_CONDITION = 1e6  # trace over lambda, up to which float32 products are tried
 EIGENVALUE_SAFETY = 100  # how far below the least eigenvalue seen the true one is taken to be
-
-
-class ConvergenceError(GmiaError):
-    """An iterative method cannot reach its tolerance."""
 
 
 @dataclass

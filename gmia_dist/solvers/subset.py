@@ -16,8 +16,9 @@ from typing import Any
 
 import numpy as np
 
+from gmia_dist.errors import ConvergenceError
 from gmia_dist.solvers.blocks import Pass, Terms, cut, take
-from gmia_dist.solvers.monitor import ConvergenceError, Monitor, least_eigenvalue, precision
+from gmia_dist.solvers.monitor import Monitor, least_eigenvalue, precision
 from gmia_dist.solvers.problem import NEGLIGIBLE, Problem, Survey
 from gmia_dist.solvers.solution import Array
 

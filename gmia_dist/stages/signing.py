@@ -4,6 +4,7 @@ from operator import getitem
 
 import numpy as np
 
+from gmia_dist.errors import InputError
 from gmia_dist.frontends.base import Method
 from gmia_dist.stages import tasks
 from gmia_dist.stages.groups import TASK_BYTES, Groups, task_runs
@@ -29,15 +30,17 @@ def sign(job: Job, method: Method, model: str, labels: Groups, cap: int | None =
         path = f"drafts/{fingerprint(model, job.key_of(method), labels[run].key(), cap)}"
         drafts.append(path)
         if selection[run].sizes.max() > LARGE_BYTES:
-            large.append((path, selection[run]))
+            large.append((path, labels.names[run.start], selection[run]))
         else:
             job.make("sign", path, tasks.sign, method, model, selection[run], after=[model])
-    for path, label in large:
+    for path, name, label in large:
         if not job.store.has(path):
             job.wait("background model", model)
-            job.make(
-                "sign", path, tasks.sign_solved, method, model, _spread(job, method, model, label)
-            )
+            try:
+                solved = _spread(job, method, model, label)
+            except InputError as error:
+                raise InputError(f"label {name!r}: {error}") from error
+            job.make("sign", path, tasks.sign_solved, method, model, solved)
     return Gallery(job.store, method, model, drafts)
 
 

@@ -11,8 +11,7 @@ import zarr
 from numpy.testing import assert_allclose
 
 from gmia_dist import gmia
-from gmia_dist.errors import InputError
-from gmia_dist.solvers.monitor import ConvergenceError
+from gmia_dist.errors import ConvergenceError, InputError
 from tests.solvers.reference import closed_form, distance, spectra_like
 
 X = spectra_like(60, 40)

@@ -9,9 +9,8 @@ from click.testing import CliRunner
 
 from gmia_dist import solve
 from gmia_dist.cli.solve import solve as command
-from gmia_dist.errors import InputError
+from gmia_dist.errors import ConvergenceError, InputError
 from gmia_dist.matrix import sources
-from gmia_dist.solvers.monitor import ConvergenceError
 from tests.solvers.reference import closed_form, distance, spectra_like
 
 X = spectra_like(200, 60, np.float32)

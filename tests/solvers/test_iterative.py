@@ -6,7 +6,7 @@ import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gmia_dist import gmia
-from gmia_dist.solvers.monitor import ConvergenceError
+from gmia_dist.errors import ConvergenceError
 from tests.solvers.reference import closed_form, distance, spectra_like
 
 SHAPES = [(1500, 100), (300, 1200), (400, 400)]
