@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -19,3 +20,9 @@ def client():
 
     with connect(workers=2) as client:
         yield client
+
+
+@pytest.fixture(autouse=True)
+def _audible_logs(caplog):
+    """pytest lends its handler to Dask's logger too, whose handlers a LocalCluster silences."""
+    caplog.handler.setLevel(logging.NOTSET)

@@ -83,8 +83,6 @@ def local_client(workers: int | None, memory_limit: str | int | None) -> Iterato
     configuration = {
         "distributed.worker.multiprocessing-method": _METHOD,
         "distributed.nanny.pre-spawn-environ": {},  # would leak into this process
-        # A worker with one thread frees nothing by pausing, and so could wait for ever.
-        "distributed.worker.memory.pause": False,
         # Dask's watching of itself takes several percent of the cores that the workers need.
         "distributed.worker.profile.enabled": False,
         "distributed.admin.tick.interval": "500ms",

@@ -13,12 +13,12 @@ from dask import delayed
 from distributed import Client, KilledWorker
 
 from gmia_dist.cluster import connect
+from gmia_dist.cluster.waiting import result
 from gmia_dist.errors import ClusterError
 from gmia_dist.matrix import plan
 from gmia_dist.matrix.cluster_blocks import ClusterBlocks
 from gmia_dist.matrix.local import FREE_SHARE
 from gmia_dist.matrix.sources import Matrix, Stored, as_dask, chunk_lengths
-from gmia_dist.matrix.waiting import result
 from gmia_dist.solvers.blocks import Blocks
 from gmia_dist.solvers.lambdas import Lambda
 from gmia_dist.solvers.small import solve_stack

@@ -4,6 +4,7 @@ Every task follows from the source and from values in its own graph, so Dask can
 lost worker held, and sums are taken in a fixed order, so the answer stays the same.
 """
 
+import gc
 import itertools
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,9 +14,9 @@ from typing import Any
 from dask import delayed
 from distributed import Client
 
+from gmia_dist.cluster.waiting import result
 from gmia_dist.matrix import plan
 from gmia_dist.matrix.sources import Matrix, Slab, Stored, as_dask, chunk_lengths
-from gmia_dist.matrix.waiting import result
 from gmia_dist.solvers.blocks import Blocks, Pass, PerRow, Terms, ahead, cut, float_type, take
 
 logger = logging.getLogger("gmia_dist")
@@ -114,6 +115,7 @@ class ClusterBlocks(Blocks):
             _Turn(self.client, lane, delayed(prepare)([self.handles[block] for block in blocks]))
             for (blocks, prepare), lane in zip(jobs, itertools.cycle(lanes or [None]))
         )
+        gc.collect()  # finished tasks hold their vectors in cycles, which would pile up for long
         yield from ahead(turns, max(len(lanes), 1))
 
     def transposed(self) -> Blocks:

@@ -115,10 +115,10 @@ class Job:
 
     def finished(self, description: str, futures: Sequence["Future[Any]"]) -> Iterator[Any]:
         """Yield each future as it ends, well or badly."""
-        from distributed import as_completed
+        from gmia_dist.cluster.waiting import completed
 
         with progress(description, len(futures)) as advance:
-            for future in as_completed(futures, loop=self.client.loop):
+            for future in completed(self.client, futures):
                 self._pending.pop(str(future.key), None)
                 advance()
                 yield future
