@@ -15,12 +15,16 @@ POLL_S = 0.5
 PAUSED_LIMIT_S = 30
 
 
-def result(client: Client, future: Any) -> Any:
-    return next(completed(client, [future])).result()
+class WorkerLeftError(Exception):
+    """The worker that tasks were meant for is gone, and Dask may never run them elsewhere."""
 
 
-def completed(client: Client, futures: Sequence[Any]) -> Iterator[Any]:
-    """Yield each future as it ends, well or badly.
+def result(client: Client, future: Any, worker: str | None = None) -> Any:
+    return next(completed(client, [future], worker)).result()
+
+
+def completed(client: Client, futures: Sequence[Any], worker: str | None = None) -> Iterator[Any]:
+    """Yield each future as it ends, well or badly, unless the `worker` that they wait for leaves.
 
     Dask pauses a worker whose process nears its limit. That counts what the C library has freed
     and kept, which nothing in a paused worker would ever give back.
@@ -33,6 +37,8 @@ def completed(client: Client, futures: Sequence[Any]) -> Iterator[Any]:
         try:
             future = ended.get(timeout=POLL_S)
         except Empty:
+            if worker is not None and worker not in client.nthreads():
+                raise WorkerLeftError(worker) from None
             if not _wake_paused(client):
                 last_running = time.monotonic()
             elif time.monotonic() - last_running > PAUSED_LIMIT_S:

@@ -14,7 +14,7 @@ from typing import Any
 from dask import delayed
 from distributed import Client
 
-from gmia_dist.cluster.waiting import result
+from gmia_dist.cluster.waiting import WorkerLeftError, result
 from gmia_dist.matrix import plan
 from gmia_dist.matrix.sources import Matrix, Slab, Stored, as_dask, chunk_lengths
 from gmia_dist.solvers.blocks import Blocks, Pass, PerRow, Terms, ahead, cut, float_type, take
@@ -110,13 +110,12 @@ class ClusterBlocks(Blocks):
         # Each thread prepares one job, takes that job's step, and only then gets another job.
         # So no step waits behind a preparation, and no thread holds two groups of rows.
         self.passes += 1
-        lanes = [worker for worker, count in self.client.nthreads().items() for _ in range(count)]
         turns = (
-            _Turn(self.client, lane, delayed(prepare)([self.handles[block] for block in blocks]))
-            for (blocks, prepare), lane in zip(jobs, itertools.cycle(lanes or [None]))
+            _Turn(self.client, number, prepare, [self.handles[block] for block in blocks])
+            for number, (blocks, prepare) in enumerate(jobs)
         )
         gc.collect()  # finished tasks hold their vectors in cycles, which would pile up for long
-        yield from ahead(turns, max(len(lanes), 1))
+        yield from ahead(turns, len(_lanes(self.client)))
 
     def transposed(self) -> Blocks:
         return ClusterBlocks(
@@ -128,16 +127,34 @@ def _join(combine: Callable[[Terms, Terms], Terms], terms: list[Terms]) -> Terms
     return reduce(combine, terms)
 
 
+def _lanes(client: Client) -> list[str | None]:
+    """The worker of each thread that the cluster has now."""
+    return [worker for worker, count in client.nthreads().items() for _ in range(count)] or [None]
+
+
 class _Turn:
     """A job being prepared on a worker. Calling it takes its step there, and frees its rows."""
 
-    def __init__(self, client: Client, worker: str | None, preparation: Any) -> None:
-        self.client = client
-        self.where = {"workers": [worker], "allow_other_workers": True} if worker else {}
-        self.prepared = client.compute(preparation, **self.where)
+    def __init__(
+        self, client: Client, number: int, prepare: Callable[..., Any], handles: list[Any]
+    ) -> None:
+        self.client, self.number, self.prepare, self.handles = client, number, prepare, handles
+        self._begin()
+
+    def _begin(self) -> None:
+        lanes = _lanes(self.client)
+        self.worker = lanes[self.number % len(lanes)]
+        self.where = {"workers": [self.worker], "allow_other_workers": True} if self.worker else {}
+        self.prepared = self.client.compute(delayed(self.prepare)(self.handles), **self.where)
 
     def __call__(self, function: Callable[..., Any], *args: Any) -> Any:
-        step = self.client.submit(function, self.prepared, *args, pure=False, **self.where)
-        taken = result(self.client, step)
-        del self.prepared
-        return taken
+        while True:
+            step = self.client.submit(function, self.prepared, *args, pure=False, **self.where)
+            try:
+                taken = result(self.client, step, self.worker)
+            except WorkerLeftError:
+                del step
+                self._begin()
+            else:
+                del self.prepared
+                return taken

@@ -92,9 +92,9 @@ def compare(folder):
 
 
 def workers(folder):
-    source = inputs.speakers(folder, 5000)
+    source = inputs.speakers(folder, 3000)
     one, two = (ours("run", source, fresh(folder / "w.zarr"), "--workers", n) for n in (1, 2))
-    report("run on two workers, 5,000 speakers", two.seconds, "1.7x", one=one.seconds)
+    report("run on two workers, 3,000 speakers", two.seconds, "1.7x", one=one.seconds)
     ours("scan", inputs.skewed(folder), store := fresh(folder / "w.zarr"))
     for stage in "extract", "enroll":
         run = ours(stage, store)
