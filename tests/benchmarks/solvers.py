@@ -232,6 +232,7 @@ def stored(folder, lam, sampled_iterations=3):
             seconds, solution = timed(lambda method=method: gmia(array, lam, method, client=client))
             restarted = len(set(processes.values()) - set(client.run(os.getpid).values()))
             solved[method] = seconds, solution, f"client {peak / 1e6:.0f} MB, {restarted} restarts"
+            print(f"  {method}: {seconds:.0f} s, {solved[method][2]}", flush=True)
         finished.set()
 
         X = da.from_zarr(array)
