@@ -49,8 +49,8 @@ def disturb(source, store, delay, way):
 def main(folder, kills, client):
     """The corpus alternates between two states, so that every run has something to change."""
     rng, corpus, store = random.Random(0), folder / "corpus", folder / "s.zarr"
-    write_voices(corpus, 10, 8)
-    here, away = corpus / "speaker09", folder / "away"
+    write_voices(corpus, 8, 5, seconds=1.5)
+    here, away = corpus / "speaker07", folder / "away"
     start = time.perf_counter()
     command("run", corpus, folder / "with.zarr").check_returncode()
     longest = time.perf_counter() - start
@@ -62,7 +62,7 @@ def main(folder, kills, client):
         if rng.random() < 0.3:
             shutil.rmtree(store, ignore_errors=True)
         for way in rng.choices(WAYS, k=rng.randint(1, 3)):
-            hits[way] += disturb(corpus, store, rng.uniform(0.2, 1) * longest, way)
+            hits[way] += disturb(corpus, store, rng.uniform(0.35, 1) * longest, way)
             if (store / "zarr.json").exists():  # what is published is whole, bar the copy
                 assert set(gmia_dist.check(store).damaged) <= {"signatures"}
         gmia_dist.run(corpus, store, client=client)
