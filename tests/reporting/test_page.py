@@ -137,5 +137,5 @@ def test_bad_places_are_refused(store, tmp_path):
     for output in (store / "zarr.json", store.parent / "list.csv"):
         with pytest.raises(InputError, match="part of the store"):
             gmia_dist.report(store, output)
-    with pytest.raises(InputError, match="cannot write"):
+    with pytest.raises(InputError, match="is a folder"):
         gmia_dist.report(store, tmp_path)
