@@ -34,7 +34,7 @@ class Stored:
         self.chunk = getattr(array, "chunks", (1,) * self.ndim)  # the least that can be read
 
         cell = list(self.chunk)  # as many neighbouring chunks as one read takes
-        by_columns = isinstance(array, np.ndarray) and np.isfortran(array)
+        by_columns = isinstance(array, np.ndarray) and array.flags.fnc
         for axis in range(self.ndim) if by_columns else reversed(range(self.ndim)):
             fit = READ_BYTES // max(math.prod(cell) * self.dtype.itemsize, 1)
             cell[axis] *= max(1, min(fit, -(-self.shape[axis] // cell[axis])))

@@ -50,6 +50,8 @@ def open_sound(file: BinaryIO, demuxer: str, head: bytes, view: View) -> Iterato
             "Convert it with: sph2pipe -p -f wav FILE out.wav"
         )
     av = import_extra("av", "av")
+    # Tags need not be UTF-8. From version 19, PyAV takes any bytes and has no such option.
+    lenient = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     file.seek(0)
     try:
         with av.open(
@@ -57,7 +59,7 @@ def open_sound(file: BinaryIO, demuxer: str, head: bytes, view: View) -> Iterato
             "r",
             format=demuxer,
             options={"protocol_whitelist": "none"},
-            metadata_errors="replace",
+            **lenient,
         ) as container:
             if not container.streams.audio:
                 raise UnusableError("it has no audio stream")
