@@ -66,9 +66,9 @@ def open_sound(file: BinaryIO, demuxer: str, head: bytes, view: View) -> Iterato
             stream = container.streams.audio[0]
             if stream.codec_context is None:
                 raise UnusableError(f"its audio codec is unknown. {CONVERT}")
-            rate = stream.rate
+            rate, channels = stream.codec_context.rate, stream.codec_context.channels
             stated = _stated_seconds(container, stream) if demuxer in STATED_LENGTH else 0
-            check_size(rate, stream.channels, round(stated * rate))
+            check_size(rate, channels, round(stated * rate))
             # Only MP4 has timestamps that are exact to the sample.
             jump = demuxer == "mov" and (view.start or 0) < stated
             frames = _frames(container, stream, view, round(stated * rate), jump)
@@ -86,7 +86,8 @@ def _stated_seconds(container: Any, stream: Any) -> float:
 
 
 def _frames(container: Any, stream: Any, view: View, stated: int, jump: bool) -> Iterator[Samples]:
-    rate, channels, origin = stream.rate, stream.channels, stream.start_time or 0
+    rate, channels = stream.codec_context.rate, stream.codec_context.channels
+    origin = stream.start_time or 0
     first, stop = frame_span(view, rate)
     position = 0
     if jump := jump and first > SEEK_LEAD * rate:
