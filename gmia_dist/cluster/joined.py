@@ -57,10 +57,8 @@ def join(scheduler: str | None, scheduler_file: str | os.PathLike[str] | None) -
             warnings.simplefilter("ignore", VersionMismatchWarning)  # check_versions says more
             client = GmiaDistClient(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError, ssl.SSLError) as error:
-        cause = re.sub(r"^in <.*>: ", "", str(error.__cause__ or error))  # less a socket's repr
         raise ClusterError(
-            f"cannot reach a Dask scheduler at {scheduler}: "
-            f"{'no answer' if isinstance(error, TimeoutError) else cause}\n"
+            f"cannot reach a Dask scheduler at {scheduler}: {_cause(error)}\n"
             "Check the address (its port is not the dashboard's), that `dask scheduler` is "
             "running, and for tls:// the distributed.comm.tls settings. Without --scheduler, work "
             "runs on this machine."
@@ -70,6 +68,13 @@ def join(scheduler: str | None, scheduler_file: str | os.PathLike[str] | None) -
         dask.config.get("distributed.comm.timeouts.connect")
     )
     return client
+
+
+def _cause(error: Exception) -> str:
+    """Dask reports its last attempt, which at a closed port is either refused or out of time."""
+    text = re.sub(r"^in <.*>: ", "", str(error.__cause__ or error))  # less a socket's repr
+    silent = isinstance(error, TimeoutError) or re.match("$|Timed out|ConnectionRefused", text)
+    return "no answer" if silent else text
 
 
 def explain_if_lost(client: Client, error: BaseException) -> None:

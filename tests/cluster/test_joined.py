@@ -226,17 +226,17 @@ def test_a_scheduler_that_dies_during_a_run(voices, tmp_path, monkeypatch):
     assert not (store / "locks").exists()
 
 
-@pytest.mark.parametrize("listening", [False, True])
-def test_a_closed_or_silent_port(voices, tmp_path, monkeypatch, listening):
-    monkeypatch.setattr(joined, "GREETING_TIMEOUT_S" if listening else "CONNECT_TIMEOUT_S", 0.5)
+@pytest.mark.parametrize(("listening", "seconds"), [(False, 0.5), (False, 1e-6), (True, 0.5)])
+def test_a_closed_or_silent_port(voices, tmp_path, monkeypatch, listening, seconds):
+    limit = "GREETING_TIMEOUT_S" if listening else "CONNECT_TIMEOUT_S"
+    monkeypatch.setattr(joined, limit, seconds)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         if listening:
             ours.listen()
         address = f"127.0.0.1:{ours.getsockname()[1]}"
         output = command("run", voices, tmp_path / "s", "--scheduler", address, status=1).output
-    assert f"cannot reach a Dask scheduler at {address}" in output
-    assert ("no answer" if listening else "Connection refused") in output
+    assert f"cannot reach a Dask scheduler at {address}: no answer\n" in output
 
 
 @pytest.mark.parametrize(
