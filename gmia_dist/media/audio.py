@@ -1,13 +1,14 @@
 """An audio file as pieces of mono samples at one rate."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import BinaryIO
 
 import numpy as np
 import soxr
 
 from gmia_dist.errors import UnusableError
-from gmia_dist.media import ffmpeg, sndfile
+from gmia_dist.media import ffmpeg, flac, sndfile
 from gmia_dist.media.channels import Mixer
 from gmia_dist.media.sound import Samples, Sound
 from gmia_dist.media.view import View
@@ -32,13 +33,16 @@ def read_audio(file: BinaryIO, view: View, rate: int) -> Iterator[Samples]:
     head = _head(file)
     if not head:
         raise UnusableError("empty: the file holds no audio")
-    demuxer = ffmpeg.find_demuxer(head)
-    with (
-        ffmpeg.open_sound(file, demuxer, head, view)
-        if demuxer
-        else sndfile.open_sound(file, head, view)
-    ) as sound:
+    with _open_sound(file, head, view) as sound:
         yield from _pieces(_resampled(_mono(sound, view), sound.rate, rate), rate)
+
+
+def _open_sound(file: BinaryIO, head: bytes, view: View) -> AbstractContextManager[Sound]:
+    if demuxer := ffmpeg.find_demuxer(head):
+        return ffmpeg.open_sound(file, demuxer, head, view)
+    if sound := flac.read_short(file, head, view):
+        return nullcontext(sound)
+    return sndfile.open_sound(file, head, view)
 
 
 def _head(file: BinaryIO) -> bytes:

@@ -20,6 +20,7 @@ from gmia_dist.media.sound import (
     Sound,
     check_size,
     frame_span,
+    from_int16,
     truncated,
 )
 from gmia_dist.media.view import View
@@ -157,7 +158,7 @@ def _read(sound: soundfile.SoundFile, frames: int) -> Samples:
         block = block[: sound.buffer_read_into(block, dtype)]
     except soundfile.LibsndfileError as error:
         raise UnusableError(f"truncated or damaged ({_cause(error)})") from error
-    return block if dtype == "float32" else np.multiply(block, 2.0**-15, dtype=np.float32)
+    return block if dtype == "float32" else from_int16(block)
 
 
 def _blocks(sound: soundfile.SoundFile, view: View, exact: bool) -> Iterator[Samples]:

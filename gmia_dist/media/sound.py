@@ -43,6 +43,11 @@ def check_size(rate: int, channels: int, frames: int) -> None:
         )
 
 
+def from_int16(block: NDArray[np.int16]) -> Samples:
+    """16-bit samples at a full scale of 1."""
+    return np.multiply(block, 2.0**-15, dtype=np.float32)
+
+
 def frame_span(view: View, rate: int) -> tuple[int, int]:
     """The first frame of the view, and the one after its last."""
     first = round(min((view.start or 0) * rate, UNBOUNDED))

@@ -109,6 +109,22 @@ def test_truncation_is_noticed(kind):
         read(content[: len(content) * 2 // 3])
 
 
+@pytest.mark.parametrize("subtype", ["PCM_S8", "PCM_16", "PCM_24"])
+@pytest.mark.parametrize("tag", [b"", b"ID3\4\0\0\0\0\0\12" + bytes(10)])
+def test_flac_gives_the_samples_that_were_written(subtype, tag):
+    written = np.int16(np.c_[voice(0), voice(1)] * 100) * 256
+    content = tag + encoded(written, "FLAC", subtype)
+    for channel in 0, 1:
+        np.testing.assert_equal(read(content, View(channel=channel)), written[:, channel] / 2**15)
+
+
+def test_a_flipped_bit_in_flac_is_noticed():
+    content, rng = encoded(voice(0, 2), "FLAC"), random.Random(0)
+    for at in rng.sample(range(200, len(content)), 50):
+        with pytest.raises(UnusableError, match="truncated"):
+            read(patched(content, at, bytes([content[at] ^ 1 << rng.randrange(8)])))
+
+
 def test_files_written_to_a_pipe_are_whole():
     wav, flac = encoded(tone(1)), encoded(tone(1), "FLAC")
     for size in b"\xff\xff\xff\xff", b"\x00\xf0\xff\x7f":
@@ -198,7 +214,7 @@ def test_a_playlist_is_not_followed(tmp_path):
 def test_failing_storage_is_not_blamed_on_the_recording(kind):
     class Failing(io.BytesIO):
         def read(self, size=-1):
-            if self.tell() + size > 40_000 and self.tell():
+            if self.tell() + size > 40_000 and (self.tell() or kind == "FLAC"):
                 raise ConnectionError("lost")
             return super().read(size)
 
