@@ -58,8 +58,12 @@ def connect(
     scheduler_file: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     memory_limit: str | int | None = None,
+    dashboard: bool = False,
 ) -> Iterator[Client]:
-    """Yield a client whose workers can run this package. Only what is started here is closed."""
+    """Yield a client whose workers can run this package. Only what is started here is closed.
+
+    With `dashboard`, a cluster that is started here serves one, on loopback.
+    """
     from gmia_dist.cluster.joined import check_versions, join
     from gmia_dist.cluster.local import local_client
 
@@ -79,5 +83,5 @@ def connect(
             check_versions(joined)
             yield joined
     else:
-        with local_client(workers, memory_limit) as local:
+        with local_client(workers, memory_limit, dashboard) as local:
             yield local

@@ -65,18 +65,21 @@ def _stop_server() -> None:
 
 
 @contextmanager
-def local_client(workers: int | None, memory_limit: str | int | None) -> Iterator[Client]:
+def local_client(
+    workers: int | None, memory_limit: str | int | None, dashboard: bool
+) -> Iterator[Client]:
     """A client of `workers` single-threaded processes, by default one for each core."""
     warm_up()
     import dask
     from dask.system import CPU_COUNT
-    from distributed import Client, LocalCluster
+    from distributed import Client, LocalCluster, utils
 
     if dask.config.get("distributed.comm.require-encryption"):
         raise ClusterError(
             "Dask's configuration requires encryption, which a local cluster does not use. "
             "Give --scheduler, or unset distributed.comm.require-encryption for this command."
         )
+    utils._forkserver_preload_set = True  # or Dask imports pandas, to put it in place of _PRELOAD
     configuration = {
         "distributed.worker.multiprocessing-method": _METHOD,
         "distributed.nanny.pre-spawn-environ": {},  # would leak into this process
@@ -98,6 +101,7 @@ def local_client(workers: int | None, memory_limit: str | int | None) -> Iterato
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
             worker_dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": dashboard},  # where Bokeh is installed, it loads slowly
             silence_logs=logging.CRITICAL,
             preload=["gmia_dist.cluster.worker"],
             env={**os.environ, **_ENVIRONMENT},  # the fork server's own may be out of date

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gmia_dist.errors import InputError
+from gmia_dist.locations import is_url
 from gmia_dist.solvers.solution import Array
 
 READ_BYTES = 16 * 2**20  # asked of a file at once, unless one of its chunks is larger
@@ -139,7 +140,7 @@ def _from_zarr(array: Any) -> Matrix:
 
 def open_matrix(location: str) -> Matrix:
     """A local `.npy` file, or a Zarr array on any fsspec location."""
-    if "://" not in location and not Path(location).exists():
+    if not is_url(location) and not Path(location).exists():
         raise InputError(f"{location}: no such file or folder.")
     try:
         if Path(location).is_file():

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from gmia_dist.errors import InputError
+from gmia_dist.locations import is_url
 from gmia_dist.results.summary import Summary
 from gmia_dist.scoring.metrics import Trials, measure
 from gmia_dist.settings import Settings, read_config
 
 
 def is_score_file(location: str | os.PathLike[str]) -> bool:
-    if "://" not in (url := os.fspath(location)):
+    if not is_url(url := os.fspath(location)):
         if not Path(url).expanduser().exists():
             raise InputError(f"{url}: no such store or score file")
         return not Path(url).expanduser().is_dir()

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xxhash
 from numpy.typing import NDArray
 
@@ -16,7 +15,7 @@ from gmia_dist.stages import decoding
 from gmia_dist.stages.decoding import EYES, Batch, Receipt
 from gmia_dist.stages.job import Job, result_of
 from gmia_dist.store.freshness import is_current
-from gmia_dist.store.spectra import Index, Selection, batches
+from gmia_dist.store.spectra import Index, Selection, batches, places
 from gmia_dist.store.store import fingerprint
 
 logger = logging.getLogger("gmia_dist")
@@ -107,9 +106,11 @@ def _known(job: Job, previous: str) -> dict[str, Receipt]:
 
 def _missing(table: Table, known: dict[str, Receipt]) -> Batch:
     """The recordings to decode, once each, with those that are read together side by side."""
-    frame = pd.DataFrame({name: table[name] for name in ("key", "role", "label")}, dtype=object)
-    frame = frame[[key not in known for key in table["key"]]].drop_duplicates("key")
-    rows = frame.sort_values(["role", "label"], kind="stable").index.to_numpy()
+    firsts: dict[str, int] = {}
+    for row, key in enumerate(table["key"]):
+        if key not in known:
+            firsts.setdefault(key, row)
+    rows = sorted(firsts.values(), key=lambda row: (table["role"][row], table["label"][row]))
     wanted = ("key", "url", "size", "start", "end", "channel", *EYES)
     return Batch({name: table[name][rows] for name in wanted})
 
@@ -119,7 +120,7 @@ def _decode(job: Job, missing: Batch) -> list[Receipt]:
         return []
     urls = missing.columns["url"]
     job.check_workers("read the corpus", decoding.try_files, urls[:: -(-len(urls) // 3)].tolist())
-    files, _ = pd.factorize(urls)
+    files = places(urls, set(urls))
     sizes = missing.columns["size"] / np.bincount(files)[files]  # spans share their file's
     threads = sum(job.client.nthreads().values())
     limit = np.clip(sizes.sum() / (BATCHES_FOR_A_THREAD * max(1, threads)), *BATCH_BYTES)
@@ -194,26 +195,26 @@ def _compact(job: Job, receipts: list[Receipt]) -> list[Receipt]:
 def _put_index(
     job: Job, recordings: str, table: Table, receipts: list[Receipt], main: Index | None
 ) -> str:
-    frame = pd.DataFrame(receipts).rename(columns={"start": "row", "rows": "count"})
-    used = frame["count"].to_numpy() > 0
-    codes, parts = pd.factorize(frame["part"].where(used))
-    names = ("key", "row", "count", "digest", "problem", "retry")
-    columns = {"part": codes, **{name: frame[name].to_numpy() for name in names}}
+    key, part, row, count, width, digest, problem, retry = np.array(receipts, object).T
+    used = count > 0
+    parts = list(dict.fromkeys(part[used]))
+    columns = {"key": key, "part": places(part, parts), "row": row, "count": count}
+    columns |= {"digest": digest, "problem": problem, "retry": retry}
     own = table | columns
     listed = job.store.attributes(recordings)["trials"] is not None
     twins = [] if listed else _twins(own, main or own)
-    path = f"index/{fingerprint(recordings, list(parts), columns, twins)}"
+    path = f"index/{fingerprint(recordings, parts, columns, twins)}"
     enrolled = table["role"] == "enroll"
     emptied = set(table["group"][enrolled]) - set(table["group"][enrolled & used])
     job.store.put(
         path,
         columns,
         recordings=recordings,
-        parts=list(parts),
-        width=int(frame["width"][used].iloc[0]),
-        segments=int(frame["count"].sum()),
+        parts=parts,
+        width=width[used][0],
+        segments=count.sum(),
         skipped=int((~used).sum()),
-        retries=int(frame["retry"].sum()),
+        retries=sum(retry),
         emptied=sorted(emptied),
         twins=twins,
         needs=[recordings, *parts],

@@ -7,10 +7,9 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from gmia_dist.store.spectra import Index, Rows, Selection, batches
+from gmia_dist.store.spectra import Index, Rows, Selection, batches, places
 from gmia_dist.store.store import fingerprint
 
 TASK_BYTES = (1 << 20, 64 << 20)  # of segments for one task: at least, at most
@@ -26,13 +25,17 @@ class Groups:
 
     @classmethod
     def by(cls, index: Index, rows: Rows, names: NDArray[Any], sort: bool = True) -> "Groups":
-        """Group rows by their names. A group's recordings are in the order of their hashes."""
-        codes, unique = pd.factorize(names, sort=sort)
+        """Group rows by their names, which are sorted or else in the order of first appearance.
+
+        A group's recordings are in the order of their hashes.
+        """
+        unique = sorted(set(names)) if sort else list(dict.fromkeys(names))
+        codes = places(names, unique)
         order = np.lexsort((index["digest"][rows].astype("S16"), codes))
         ends = np.cumsum(np.bincount(codes)).tolist()
         ordered = rows[order]
         members = [ordered[first:last] for first, last in zip([0, *ends], ends, strict=False)]
-        return cls(index, np.asarray(unique, object), members)
+        return cls(index, np.array(unique, object), members)
 
     def __len__(self) -> int:
         return len(self.members)

@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 from gmia_dist.cluster import ClusterOptions
-from gmia_dist.corpus import Corpus, read_corpus
 from gmia_dist.errors import InputError, StoreError
-from gmia_dist.locations import Location, locate
+from gmia_dist.locations import Location
 from gmia_dist.presets import DEFAULT_PRESETS
 from gmia_dist.results.summary import Summary, summarise
 from gmia_dist.settings import Settings, read_config
@@ -16,7 +15,6 @@ from gmia_dist.stages.enroll import copy_signatures, enroll
 from gmia_dist.stages.evaluate import evaluate
 from gmia_dist.stages.extract import extract, review
 from gmia_dist.stages.job import WRITES, Job
-from gmia_dist.stages.scan import Scanned, put_recordings, read_source, scan
 from gmia_dist.stages.score import score
 from gmia_dist.store.freshness import is_current
 from gmia_dist.store.layout import State
@@ -32,6 +30,8 @@ def from_source(
     source: Location, location: Location, last: str, options: dict[str, Any]
 ) -> Summary:
     """Scan a source, and run the stages after that up to `last`."""
+    from gmia_dist.stages.scan import read_source, scan  # only scanning waits for pandas to load
+
     store = Store(location)
     state = store.state_or_none()
     preset, changes = _changes(options)
@@ -39,8 +39,8 @@ def from_source(
     chosen = _starting_from(kept, preset) if preset or not options.get("replace") else None
     if chosen:
         _changed(chosen, changes)  # a mistyped setting should not wait for a long scan
-    reading = {name: options[name] for name in _SOURCE_OPTIONS if name in options}
-    scanned = read_source(store, state, source, chosen and chosen.extract.medium, **reading)
+    medium = chosen and chosen.extract.medium
+    scanned = read_source(store, state, source, medium, **_reading(options))
     same_medium = kept is not None and kept.extract.medium == scanned.corpus.medium
     if scanned.others and not same_medium:
         raise InputError(f"{store.url} holds another kind of recording. Use a new store.")
@@ -48,18 +48,22 @@ def from_source(
         default = Settings.from_dict({"preset": DEFAULT_PRESETS[scanned.corpus.medium]})
         chosen = kept if kept and same_medium else default
     with Job(store, state, _changed(chosen, changes), _cluster(options)) as job:
-        return _advance(job, "scan", last, options, scanned=scanned)
+        with job.timed("scan"):
+            scan(job, scanned)
+        _forget_search(job.state)
+        return _advance(job, "scan", last, options)
 
 
 def from_store(location: Location, stage: str, options: dict[str, Any]) -> Summary:
     """Run one stage, and before it any earlier one that is out of date."""
     with open_job(location, options) as job:
-        probes = None
         if options.get("probes") is not None:
-            reading = {name: options[name] for name in _SOURCE_OPTIONS if name in options}
-            medium = job.settings.extract.medium
-            probes = read_corpus(options["probes"], medium=medium, role="probe", **reading)
-        return _advance(job, stage, stage, options, probes=probes)
+            from gmia_dist.stages.scan import scan_probes
+
+            scan_probes(job, options["probes"], **_reading(options))
+        elif stage == "score":
+            _forget_search(job.state)
+        return _advance(job, stage, stage, options)
 
 
 @contextmanager
@@ -77,21 +81,10 @@ def open_job(location: Location, options: dict[str, Any]) -> Iterator[Job]:
         yield job
 
 
-def _advance(
-    job: Job,
-    first: str,
-    last: str,
-    options: dict[str, Any],
-    scanned: Scanned | None = None,
-    probes: Corpus | None = None,
-) -> Summary:
+def _advance(job: Job, first: str, last: str, options: dict[str, Any]) -> Summary:
     needed = STAGES[: STAGES.index(last) + 1]
     asked = needed[STAGES.index(first) :]
     strict = options.get("strict", False)
-    if scanned:
-        with job.timed("scan"):
-            scan(job, scanned)
-        _forget_search(job.state)
     if "extract" in needed:
         reviewed = "extract" in asked or strict or not is_current(job.state, "index")
         with job.timed("extract"):
@@ -103,13 +96,8 @@ def _advance(
             enroll(job, recheck="enroll" in asked)
     if "score" in needed:
         with job.timed("score"):
-            if probes is not None:
-                table = put_recordings(job.store, locate(options["probes"]), probes)
-                job.state.published["search_recordings"] = table
-            elif "score" in asked:
-                _forget_search(job.state)
             if "search_recordings" in job.state.published:
-                extract(job, "search", "search_recordings", retry=probes is not None)
+                extract(job, "search", "search_recordings", retry="score" in asked)
                 review(job, "search", strict)
             score(job)
     if "evaluate" in needed:
@@ -160,6 +148,10 @@ def _starting_from(kept: Settings | None, preset: str | None) -> Settings | None
     if preset is None or (kept and kept.preset == preset):
         return kept
     return Settings.from_dict({"preset": preset})
+
+
+def _reading(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in _SOURCE_OPTIONS if name in options}
 
 
 def _cluster(options: dict[str, Any]) -> ClusterOptions:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from gmia_dist.corpus import Corpus, read_corpus
 from gmia_dist.errors import InputError
-from gmia_dist.locations import Location, locate
+from gmia_dist.locations import Location, is_url, locate
 from gmia_dist.stages.job import Job
 from gmia_dist.store.layout import KINDS, Source, State
 from gmia_dist.store.store import Store, fingerprint
@@ -86,15 +86,21 @@ def scan(job: Job, scanned: Scanned) -> None:
     job.state.published["recordings"] = path
 
 
+def scan_probes(job: Job, location: Location, **reading: Any) -> None:
+    """Record the recordings that are to be scored in place of the source's probes."""
+    corpus = read_corpus(location, medium=job.settings.extract.medium, role="probe", **reading)
+    job.state.published["search_recordings"] = _put_recordings(job.store, locate(location), corpus)
+
+
 def _with_table(store: Store, source: Source, corpus: Corpus) -> Source:
     passed = f"; {corpus.ignored:,} other files passed over" if corpus.ignored else ""
-    table = put_recordings(store, source.url, corpus)
+    table = _put_recordings(store, source.url, corpus)
     return msgspec.structs.replace(source, layout=corpus.layout + passed, table=table)
 
 
 def _refuse_unmounted(gone: set[str]) -> None:
     """Recordings behind a broken link were not removed: their disk is away."""
-    files = {Path(url) for url in gone if "://" not in url}
+    files = {Path(url) for url in gone if not is_url(url)}
     folders = {
         above for folder in {file.parent for file in files} for above in (folder, *folder.parents)
     }
@@ -116,7 +122,7 @@ def _read(location: Location, source: Source, medium: str | None) -> Corpus:
     )
 
 
-def put_recordings(store: Store, url: str, corpus: Corpus) -> str:
+def _put_recordings(store: Store, url: str, corpus: Corpus) -> str:
     table = corpus.recordings.assign(source=url)
     listed = None if corpus.trials is None else _put_table(store, "trials", corpus.trials)
     return _put_table(store, "recordings", table, trials=listed, needs=[listed] if listed else [])

@@ -1,11 +1,8 @@
 """Score: the named probes against the gallery, or else a cross-validation."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
 from gmia_dist.errors import InputError
 from gmia_dist.stages import background
@@ -16,7 +13,7 @@ from gmia_dist.stages.matching import Listed, match_all, match_listed, put_score
 from gmia_dist.stages.validation import cross_validate
 from gmia_dist.store.freshness import is_current
 from gmia_dist.store.gallery import Gallery
-from gmia_dist.store.spectra import Index
+from gmia_dist.store.spectra import Index, places
 
 
 def score(job: Job) -> None:
@@ -61,7 +58,7 @@ def score_probes(job: Job, gallery: Gallery, labels: Groups, probed: Index) -> s
         )
 
     trials = job.store.get(probed.trials)
-    probe, label = _places(trials["probe"], probes.names), _places(trials["group"], labels.names)
+    probe, label = places(trials["probe"], probes.names), places(trials["group"], labels.names)
     usable = (probe >= 0) & (label >= 0)
     met, probe = np.unique(probe[usable], return_inverse=True)
     probes = Groups(probed, probes.names[met], [probes.members[n] for n in met])
@@ -86,10 +83,6 @@ def score_probes(job: Job, gallery: Gallery, labels: Groups, probed: Index) -> s
         method=text,
         llr=gallery.gives_llr,
     )
-
-
-def _places(names: NDArray[Any], among: NDArray[Any]) -> NDArray[np.int64]:
-    return np.asarray(pd.Index(among, dtype=object).get_indexer(names), np.int64)
 
 
 def _identical_pairs(probes: Groups, labels: Groups, pairs: Listed) -> int:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from gmia_dist.store.store import Store
 
 CHUNK_BYTES = 2 << 20  # the least that a reader fetches and checks
-CHUNKS_IN_SHARD = 16  # a shard is one file
+CHUNKS_IN_SHARD = 8  # a file. The C library maps larger blocks afresh, which doubles their cost
 
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
 _FILLS = {"float": "NaN", "complex": ["NaN", "NaN"], "string": "", "bool": False}

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from gmia_dist.frontends.base import Floats
 from gmia_dist.scoring.metrics import Trials
-from gmia_dist.store.spectra import Rows
+from gmia_dist.store.spectra import Rows, places
 from gmia_dist.store.store import Store
 
 TRIALS_AT_ONCE = 1 << 20
-UNLABELLED, STRANGER = -2, -1  # a probe's `truth` where it is no position in the gallery
+UNLABELLED = -2  # a probe's `truth` is its label's position in the gallery, -1 if none, or this
 
 Pairs = tuple[Rows, Rows, Floats, NDArray[np.int8]]  # probe, label, score, target (-1: unknown)
 
@@ -62,8 +62,8 @@ class ScoreTable:
 
     def blocks(self) -> list[Block]:
         """The blocks of a table of all pairs."""
-        positions = {label: n for n, label in enumerate(self.labels)} | {"": UNLABELLED}
-        truth = np.array([positions.get(own, STRANGER) for own in self.columns["truth"].tolist()])
+        truth = places(self.columns["truth"], self.labels)
+        truth[self.columns["truth"] == ""] = UNLABELLED
         blocks = self.attributes["blocks"]
         ends = np.cumsum([probes for _, probes in blocks])
         return [
@@ -86,8 +86,7 @@ class ScoreTable:
 
     def listed_trials(self) -> Trials:
         probes, labels, scores, targets = self._listed()
-        codes = {speaker: n for n, speaker in enumerate(self.speakers)}
-        speakers = np.array([codes[speaker] for speaker in self.columns["speaker"].tolist()])
+        speakers = places(self.columns["speaker"], self.speakers)
         return Trials.known(scores, targets, probes, labels, speakers[labels])
 
     def _listed(self) -> Pairs:

@@ -1,6 +1,6 @@
 """Finding and reading the segments of recordings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -138,6 +138,12 @@ class Index:
         part, start, count = (self[column][rows] for column in ("part", "row", "count"))
         parts, width = self.attributes["parts"], self.attributes["width"]
         return Selection(self.store, parts, width, part, start, count, bounds)
+
+
+def places(names: Iterable[str], among: Iterable[str]) -> Rows:
+    """The position of each name among these distinct ones, or -1."""
+    positions = {name: position for position, name in enumerate(among)}
+    return np.fromiter((positions.get(name, -1) for name in names), np.int64)
 
 
 def batches(sizes: Sequence[float] | NDArray[Any], limit: float, most: int) -> list[slice]:
