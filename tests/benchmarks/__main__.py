@@ -13,15 +13,13 @@ from pathlib import Path
 
 from tests.benchmarks.pipeline import CASES
 
-SCRIPTS = {"solvers": [], "faces": ["speed", os.environ.get("GMIA_TEST_DATA", "")], "reading": []}
+# A process of its own, since it times BLAS, which reads the environment as it loads.
+CASES["solvers"] = lambda _: subprocess.check_call([sys.executable, "-m", f"{__package__}.solvers"])
 
-if len(sys.argv) < 2 or not {*sys.argv[2:]} <= {*CASES, *SCRIPTS}:
-    sys.exit(f"{__doc__}\nCases: {', '.join([*CASES, *SCRIPTS])}")
+if len(sys.argv) < 2 or not {*sys.argv[2:]} <= {*CASES}:
+    sys.exit(f"{__doc__}\nCases: {', '.join(CASES)}")
 for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
     os.environ.pop(name, None)
 compileall.compile_dir(Path(__file__).parents[2] / "gmia_dist", quiet=1)
-for case in sys.argv[2:] or [*CASES, *SCRIPTS]:
-    if case in CASES:
-        CASES[case](Path(sys.argv[1]).resolve())
-    else:
-        subprocess.run([sys.executable, "-m", f"{__package__}.{case}", *SCRIPTS[case]], check=True)
+for case in sys.argv[2:] or CASES:
+    CASES[case](Path(sys.argv[1]).resolve())

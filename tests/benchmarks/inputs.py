@@ -26,9 +26,13 @@ AUDIO = {
 }
 
 
+def real(name):
+    return Path(os.environ["GMIA_TEST_DATA"], name)
+
+
 @cache
 def speech():
-    files = sorted(Path(os.environ["GMIA_TEST_DATA"], "audiobooks").rglob("*.flac"))
+    files = sorted(real("audiobooks").rglob("*.flac"))
     return np.concatenate([soundfile.read(file, dtype="int16")[0] for file in files])
 
 

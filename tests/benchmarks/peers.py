@@ -3,6 +3,7 @@
 Usage: python peers.py NAME ARGUMENT...
 """
 
+import csv
 import os
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -62,6 +63,28 @@ def _embed(paths):
     encoder = VoiceEncoder("cpu", verbose=False)
     for path in paths:
         encoder.embed_utterance(preprocess_wav(*soundfile.read(path, dtype="float32")))
+
+
+def fisherfaces(manifest):
+    """The Tan-Triggs filter, then OpenCV's recogniser. Prints the rank-1 error."""
+    import cv2
+    import numpy as np
+
+    def tan_triggs(path, gamma=0.2, alpha=0.1, tau=10.0):
+        x = cv2.pow(cv2.imread(str(path), cv2.IMREAD_GRAYSCALE).astype(np.float32), gamma)
+        x = cv2.GaussianBlur(x, (0, 0), 1) - cv2.GaussianBlur(x, (0, 0), 2)
+        x /= np.mean(np.abs(x) ** alpha) ** (1 / alpha)
+        x /= np.mean(np.minimum(np.abs(x), tau) ** alpha) ** (1 / alpha)
+        return cv2.normalize(np.tanh(x / tau), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+
+    rows = list(csv.DictReader(Path(manifest).read_text().splitlines()))
+    images = [tan_triggs(Path(manifest).parent / row["path"]) for row in rows]
+    labels = np.unique([row["label"] for row in rows], return_inverse=True)[1].astype(np.int32)
+    enrolled = np.array([row["role"] == "enroll" for row in rows])
+    recogniser = cv2.face.FisherFaceRecognizer_create()
+    recogniser.train([images[at] for at in np.flatnonzero(enrolled)], labels[enrolled])
+    wrong = [recogniser.predict(images[at])[0] != labels[at] for at in np.flatnonzero(~enrolled)]
+    print(np.mean(wrong))
 
 
 def roc(scores):

@@ -8,14 +8,18 @@ from tests.benchmarks.processes import fresh, median, ours, peer, report, timed
 
 
 def extraction(name, folder):
-    corpus, store = inputs.audio(folder, name), fresh(folder / "extracted.zarr")
-    decoding = median(lambda: peer("decode", corpus), 1 if name == "short" else 3).seconds
-    scan = ours("scan", corpus, store, "--preset", "speech-paper")
-    extract = ours("extract", store)
-    lhotse = peer("lhotse", corpus, fresh(folder / "lhotse")).seconds
+    def both():
+        scan = ours("scan", corpus, fresh(store), "--preset", "speech-paper")
+        extract = ours("extract", store)
+        return extract._replace(seconds=scan.seconds + extract.seconds)
+
+    corpus, store = inputs.audio(folder, name), folder / "extracted.zarr"
+    repeats = 1 if name == "short" else 3
+    decoding = median(lambda: peer("decode", corpus), repeats).seconds
+    extract = median(both, repeats)
+    lhotse = median(lambda: peer("lhotse", corpus, fresh(folder / "lhotse")), repeats).seconds
     target = "2.5x Lhotse, 0.5x decoding" if name == "flac" else "2x Lhotse"
-    seconds = scan.seconds + extract.seconds
-    report(f"scan + extract, {name}", seconds, target, Lhotse=lhotse, decoding=decoding)
+    report(f"scan + extract, {name}", extract.seconds, target, Lhotse=lhotse, decoding=decoding)
     print(f"  largest worker {extract.worker_mb:.0f} MB")
     fresh(folder / "lhotse")
 
@@ -27,6 +31,14 @@ def speech(folder):
         "run, speech, 11.7 h", run.seconds, "5x", Resemblyzer=peer("resemblyzer", corpus).seconds
     )
     print(f"  stages {run.json['seconds']}, {run.busy:.0f} core-seconds, {_contents(store)}")
+
+
+def faces(folder):
+    manifest = inputs.real("yale-b-frontal.csv")
+    run = median(lambda: ours("run", manifest, fresh(folder / "faces.zarr"), "--json"))
+    theirs = median(lambda: peer("fisherfaces", manifest))
+    report("run, faces", run.seconds, "2x", Fisherfaces=theirs.seconds)
+    print(f"  rank-1 error {1 - run.json['identification_rate']:.2%}; the peer {theirs.json:.2%}")
 
 
 def start(folder):
@@ -109,5 +121,5 @@ def _contents(store):
 
 CASES = {
     **{name: partial(extraction, name) for name in ("flac", "wav", "mp3", "short", "long")},
-    **{case.__name__: case for case in (speech, start, evaluate, scale, compare, workers)},
+    **{case.__name__: case for case in (speech, faces, start, evaluate, scale, compare, workers)},
 }

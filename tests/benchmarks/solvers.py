@@ -14,24 +14,15 @@ import tempfile
 import threading
 import time
 import warnings
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from gmia_dist import gmia
+from tests.benchmarks.inputs import speech
 
 ACCURACY = 1e-4
 COLUMNS = 16_000
 WORKERS, WORKER_MB = 2, 400
-
-
-@cache
-def sound():
-    import soundfile
-
-    files = sorted(Path(os.environ["GMIA_TEST_DATA"], "audiobooks").rglob("*.flac"))
-    return np.concatenate([soundfile.read(file, dtype="float32")[0] for file in files])
 
 
 def pieces(data, rows, columns, step=250):
@@ -40,9 +31,9 @@ def pieces(data, rows, columns, step=250):
 
     random = np.random.default_rng(0)
     if data == "speech":
-        frames = np.lib.stride_tricks.sliding_window_view(sound(), 2 * columns)
+        frames = np.lib.stride_tricks.sliding_window_view(speech(), 2 * columns)
         starts = np.linspace(0, len(frames) - 1, rows).astype(int)
-        window = np.hanning(2 * columns).astype(np.float32)
+        window = np.hanning(2 * columns).astype(np.float32) / 2**15
     else:  # a common part, a power law of 500 directions, and noise
         strengths = np.arange(2, 502, dtype=np.float32)[:, None] ** -0.7
         directions = strengths * random.standard_normal((500, columns), np.float32)
