@@ -83,6 +83,11 @@ def lines(images: Floats) -> Floats:
     return pool(strength * direction * direction, width=0.7, step=2)
 
 
+def mirror_lines(maps: Floats) -> Floats:
+    """The `lines` of mirror images, from those of the images: e^(2i a) becomes its conjugate."""
+    return maps[..., ::-1] * np.array([1, -1], dtype=np.float32)[:, None, None]
+
+
 def shape(images: Floats) -> Floats:
     """Each cell's histogram of edge directions, as harmonics: (n, 9, GRID / 4, GRID / 4)."""
     strength, direction = edges(smooth(log_brightness(images), 0.6), SHAPE_CONTRAST_WIDTH)

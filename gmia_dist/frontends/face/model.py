@@ -44,24 +44,23 @@ class FaceModel(NamedTuple):
     @classmethod
     def learn(cls, images: Floats, labels: NDArray[np.intp]) -> tuple["FaceModel", list[Floats]]:
         """The model of images labelled 0, 1, 2, ..., and each part's whitened patches of them."""
-        registration = Registration.learn(images)
-        registered = registration.apply(images)
+        edges = descriptors.lines(images)
+        registration = Registration.learn(images, edges)
+        registered = registration.apply(images, edges)
 
         # Registration errs by a pixel or so under harsh light, which ruins texture. So texture goes
         # without it unless the corpus is unaligned.
-        texture = _texture(images)
+        texture = _texture(images, edges)
         separation = _separation(texture, labels)
         register_texture = False
         if separation is not None and separation < ALIGNED:
-            moved = _texture(registered)
+            moved = _texture(registered, descriptors.lines(registered))
             if (gain := _separation(moved, labels)) is not None and gain > separation:
                 texture, separation, register_texture = moved, gain, True
 
         # A mirror image stands in for the same head turned, or lit, the other way.
-        shape, mirrored = (
-            SHAPE.cut(descriptors.shape(each))
-            for each in (registered, registration.apply(images[..., ::-1]))
-        )
+        reflected = registration.apply(images[..., ::-1], descriptors.mirror_lines(edges))
+        shape, mirrored = (SHAPE.cut(descriptors.shape(each)) for each in (registered, reflected))
         whitening = {
             DETAIL: Whitening.learn(texture[0], labels),
             LINES: Whitening.learn(texture[1], labels),
@@ -101,10 +100,12 @@ class FaceModel(NamedTuple):
         rows = np.empty((len(images), LENGTH), dtype=np.float32)
         for at in range(0, len(images), BATCH):
             given = images[at : at + BATCH]
-            registered = self.registration.apply(given)
-            texture = registered if self.register_texture else given
+            edges = descriptors.lines(given)
+            registered = self.registration.apply(given, edges)
+            if self.register_texture:
+                given, edges = registered, descriptors.lines(registered)
             detail, lines, shape = split_maps(rows[at : at + BATCH])
-            detail[:], lines[:] = descriptors.detail(texture), descriptors.lines(texture)
+            detail[:], lines[:] = descriptors.detail(given), edges
             shape[:] = descriptors.shape(registered)
         return rows
 
@@ -123,8 +124,8 @@ def split_maps(rows: Floats) -> list[Floats]:
     return [piece.reshape(-1, part.channels, part.size, part.size) for part, piece in split(rows)]
 
 
-def _texture(images: Floats) -> list[Floats]:
-    return [DETAIL.cut(descriptors.detail(images)), LINES.cut(descriptors.lines(images))]
+def _texture(images: Floats, edges: Floats) -> list[Floats]:
+    return [DETAIL.cut(descriptors.detail(images)), LINES.cut(edges)]
 
 
 def _separation(parts: Sequence[Floats], labels: NDArray[np.intp]) -> float | None:

@@ -50,9 +50,9 @@ class Registration(NamedTuple):
     regression: Floats  # (values, 5): from `lines` to four nudges, and the likeness they scale with
 
     @classmethod
-    def learn(cls, images: Floats) -> "Registration":
-        images = images[:: -(-len(images) // SAMPLE)]
-        outlines = _outlines(lines(images))
+    def learn(cls, images: Floats, edges: Floats) -> "Registration":
+        step = -(-len(images) // SAMPLE)
+        images, outlines = images[::step], _outlines(edges[::step])
         average = outlines.mean(axis=0)
         for _ in range(ROUNDS):
             poses = _search(outlines, _in_every_pose(average))
@@ -64,15 +64,16 @@ class Registration(NamedTuple):
         basis = np.stack([*slopes, sharp]).reshape(len(NUDGE) + 1, -1)
         return cls(_in_every_pose(average), np.linalg.pinv(basis, rtol=1e-3))
 
-    def poses(self, images: Floats) -> Floats:
-        poses = _search(_outlines(lines(images)), self.templates)
+    def poses(self, images: Floats, edges: Floats) -> Floats:
+        """The pose of each image, given their `lines`."""
+        poses = _search(_outlines(edges), self.templates)
         fit = lines(undo(images, poses)).reshape(len(images), -1) @ self.regression
         nudges = fit[:, :-1] / np.maximum(fit[:, -1:], MIN_LIKENESS)
         return poses + np.clip(nudges, -MAX_NUDGES, MAX_NUDGES) * NUDGE
 
-    def apply(self, images: Floats) -> Floats:
+    def apply(self, images: Floats, edges: Floats) -> Floats:
         """The images, moved onto the average face."""
-        return undo(images, self.poses(images)) if len(self.templates) else images
+        return undo(images, self.poses(images, edges)) if len(self.templates) else images
 
 
 def undo(maps: Floats, poses: Floats) -> Floats:

@@ -29,11 +29,20 @@ def test_edge_maps_hold_multiples_of_the_gradient_direction(angle):
 @pytest.mark.parametrize("axis", range(4))
 def test_registration_finds_a_known_pose(face_segments, axis):
     images = face_segments[:, :4].reshape(-1, GRID, GRID)
-    registration = Registration.learn(images)
+    registration = Registration.learn(images, descriptors.lines(images))
     change = np.zeros((len(images), 4), dtype=np.float32)
     change[:, axis] = 0.08
-    found = registration.poses(undo(images, -change)) - registration.poses(images)
-    np.testing.assert_allclose(np.median(found, axis=0), change[0], atol=0.025)
+    before, after = (
+        registration.poses(each, descriptors.lines(each))
+        for each in (images, undo(images, -change))
+    )
+    np.testing.assert_allclose(np.median(after - before, axis=0), change[0], atol=0.025)
+
+
+def test_mirrored_lines_are_the_lines_of_the_mirror_image(face_segments):
+    images = face_segments[0].reshape(-1, GRID, GRID)
+    mirrored = descriptors.mirror_lines(descriptors.lines(images))
+    np.testing.assert_allclose(mirrored, descriptors.lines(images[..., ::-1]), atol=1e-4)
 
 
 def test_patches_are_tiles_and_join_again():
