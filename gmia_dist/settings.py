@@ -5,8 +5,8 @@ import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
@@ -96,11 +96,10 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
 def _sections(preset: str) -> dict[str, type[msgspec.Struct]]:
     if preset not in PRESETS:
         raise InputError(f"unknown preset {preset!r}. Choose from {', '.join(PRESETS)}.")
-    module, extractor, method = PRESETS[preset]
-    front_end = import_module(f"gmia_dist.frontends.{module}")
+    extractor, method = (resolve_name(f"gmia_dist.frontends.{name}") for name in PRESETS[preset])
     return {
-        "extract": getattr(front_end, extractor),
-        "enroll": getattr(front_end, method),
+        "extract": extractor,
+        "enroll": method,
         "background": BackgroundSettings,
         "validation": Validation,
         "evaluate": Costs,

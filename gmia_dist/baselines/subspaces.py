@@ -2,16 +2,16 @@
 
 import logging
 import warnings
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gmia_dist.errors import InputError, import_extra
+from gmia_dist.solvers.solution import Array
 
 logger = logging.getLogger("gmia_dist")
 
-Array = NDArray[Any]
 
 CONTRASTS = {"negentropy": "logcosh", "kurtosis": "cube"}  # FastICA's names for them
 NEGLIGIBLE = 1e-4  # a component's spread, as a fraction of the first's, below which it is rounding

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, TypedDict
 
 from gmia_dist.errors import InputError
@@ -64,7 +64,7 @@ def connect(
 
     With `dashboard`, a cluster that is started here serves one, on loopback.
     """
-    from gmia_dist.cluster.joined import check_versions, join
+    from gmia_dist.cluster.joined import check_versions, explaining_loss, join
     from gmia_dist.cluster.local import local_client
 
     options = ClusterOptions(
@@ -75,13 +75,12 @@ def connect(
         memory_limit=memory_limit,
     )
     check_options(options)
-    if client is not None:
-        check_versions(client)
-        yield client
-    elif not is_local(options):
-        with join(scheduler, scheduler_file) as joined:
-            check_versions(joined)
-            yield joined
-    else:
-        with local_client(workers, memory_limit, dashboard) as local:
-            yield local
+    with ExitStack() as stack:
+        if is_local(options):
+            client = stack.enter_context(local_client(workers, memory_limit, dashboard))
+        elif client is None:
+            client = stack.enter_context(join(scheduler, scheduler_file))
+        with explaining_loss(client):
+            if not is_local(options):
+                check_versions(client)
+            yield client

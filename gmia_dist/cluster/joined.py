@@ -9,7 +9,8 @@ import re
 import ssl
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -77,12 +78,18 @@ def _cause(error: Exception) -> str:
     return "no answer" if silent else text
 
 
-def explain_if_lost(client: Client, error: BaseException) -> None:
-    """Raise our own error if `error` is one of the many that Dask gives without its scheduler."""
+@contextmanager
+def explaining_loss(client: Client) -> Iterator[None]:
+    """Raise our own error for any of the many that Dask gives without its scheduler."""
     from distributed.comm import CommClosedError
 
-    foreign = isinstance(error, Exception) and not isinstance(error, GmiaError)
-    if foreign and (isinstance(error, CommClosedError) or client.status != "running"):
+    try:
+        yield
+    except GmiaError:
+        raise
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, CommClosedError):
+            raise
         raise ClusterError(
             "the connection to the scheduler was lost. Once it is back, the same command resumes."
         ) from error

@@ -1,7 +1,5 @@
 """Waiting for tasks, without waiting for ever on workers that have run out of memory."""
 
-import ctypes
-import platform
 import time
 from collections.abc import Iterator, Sequence
 from queue import Empty, SimpleQueue
@@ -9,6 +7,7 @@ from typing import Any
 
 from distributed import Client
 
+from gmia_dist.cluster.memory import release_freed
 from gmia_dist.errors import ClusterError
 
 POLL_S = 0.5
@@ -56,10 +55,5 @@ def _wake_paused(client: Client) -> bool:
     workers = client.scheduler_info(n_workers=-1)["workers"]
     paused = [address for address, worker in workers.items() if worker["status"] == "paused"]
     if paused:
-        client.run(_release_freed_memory, workers=paused, on_error="ignore")
+        client.run(release_freed, workers=paused, on_error="ignore")
     return 0 < len(paused) == len(workers)
-
-
-def _release_freed_memory() -> None:
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)

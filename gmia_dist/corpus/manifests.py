@@ -7,7 +7,6 @@ import pandas as pd
 
 from gmia_dist.corpus import labels, listing
 from gmia_dist.corpus.recordings import (
-    EYES,
     Corpus,
     Request,
     check_spans,
@@ -17,6 +16,7 @@ from gmia_dist.corpus.recordings import (
 )
 from gmia_dist.corpus.tables import Table, find_table, refuse, some
 from gmia_dist.errors import InputError
+from gmia_dist.media.view import EYES
 
 log = logging.getLogger("gmia_dist")
 

@@ -13,8 +13,8 @@ from gmia_dist.corpus import kinds, listing
 from gmia_dist.corpus.tables import refuse
 from gmia_dist.errors import InputError
 from gmia_dist.media.sound import MAX_CHANNELS
+from gmia_dist.media.view import EYES
 
-EYES = ["left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y"]
 # Every column, in order, with the value that means "not given".
 DEFAULTS: dict[str, Any] = {
     "name": "",

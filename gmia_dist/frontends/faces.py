@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gmia_dist.frontends.base import Background, Floats, Group, Method, Model, unit_rows
 from gmia_dist.frontends.face.descriptors import shade
-from gmia_dist.frontends.face.extractor import FaceExtractor, as_images
+from gmia_dist.frontends.face.extractor import as_images
 from gmia_dist.frontends.face.fusion import fuse, t_norm
 from gmia_dist.frontends.face.model import (
     DETAIL,
@@ -32,10 +32,6 @@ TEXTURE_SPREAD, SHAPE_SPREAD = 0.03, 0.06  # usual for impostors' mean correlati
 COHORT = 64  # people that the background model is learned from
 LEARNED_IMAGES = 384  # shared among them
 PROBES_AT_ONCE = 64
-
-
-class FaceFeatures(FaceExtractor, frozen=True, kw_only=True):
-    """The cropped image. Its maps are made later, as they depend on the background model."""
 
 
 class Faces(Method, frozen=True, kw_only=True):

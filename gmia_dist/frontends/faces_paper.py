@@ -7,14 +7,10 @@ import msgspec
 import numpy as np
 
 from gmia_dist.frontends.base import Floats, Group, Method, Model, unit_rows
-from gmia_dist.frontends.face.extractor import GRID, FaceExtractor, as_images
+from gmia_dist.frontends.face.extractor import GRID, as_images
 from gmia_dist.solvers import Solution
 
 BORDER = GRID // 8  # pixels over which the boundary filter rises from 0 to 1
-
-
-class PaperImages(FaceExtractor, frozen=True, kw_only=True):
-    """The cropped image."""
 
 
 class PaperFaces(Method, frozen=True, kw_only=True):

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+EYES = ["left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y"]  # the columns of `View.eyes`
+
 
 class View(NamedTuple):
     """A manifest's optional columns for one recording. `None` means not given."""

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from gmia_dist.errors import InputError, import_extra
-from gmia_dist.locations import replacing
+from gmia_dist.locations import Location, replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
     from gmia_dist.results.comparison import Comparison
     from gmia_dist.scoring.metrics import Curves, Metrics
-    from gmia_dist.store.store import Location
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -121,10 +121,12 @@ def _signatures(store: Store, gallery: str) -> Iterator[tuple[str, Floats]]:
 
 
 def _signatures_npz(store: Store, gallery: str, path: Path) -> int:
-    labels, signatures = zip(*_signatures(store, gallery), strict=True)
-    more = store.get(gallery, "lam", "segments")
+    arrays = store.get(gallery, "label", "lam", "segments")
+    labels, features = arrays.pop("label"), store.attributes(f"{gallery}/template")["features"]
+    rows = (signature for _, signature in _signatures(store, gallery))
+    signatures = np.fromiter(rows, (np.float32, (features,)), len(labels))
     with replacing(path) as file:
-        np.savez(file, allow_pickle=False, label=labels, signature=signatures, **more)
+        np.savez(file, allow_pickle=False, label=labels.tolist(), signature=signatures, **arrays)
     return len(labels)
 
 

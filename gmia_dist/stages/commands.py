@@ -91,11 +91,16 @@ def _stage(name: str, store: Location, options: StageOptions, kind: type, **more
     return cast("Summary", pipeline.from_store(store, name, {**options, **more}))
 
 
-def _pipeline(options: StageOptions, kind: type, cluster: bool = True) -> ModuleType:
-    """Check the options' names, and import the pipeline while our workers import theirs."""
+def check_keywords(options: StageOptions, kind: type) -> None:
+    """Refuse names that are not among those of `kind`, and a cluster that cannot be."""
     if unknown := options.keys() - kind.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     check_options(options)
+
+
+def _pipeline(options: StageOptions, kind: type, cluster: bool = True) -> ModuleType:
+    """Check the options, and import the pipeline while our workers import theirs."""
+    check_keywords(options, kind)
     if cluster and is_local(options):
         from gmia_dist.cluster.local import warm_up
 

@@ -23,7 +23,7 @@ from gmia_dist.results.comparison import Comparison, Outcome
 from gmia_dist.results.export import check_output
 from gmia_dist.settings import Settings
 from gmia_dist.stages import background
-from gmia_dist.stages.commands import StageOptions
+from gmia_dist.stages.commands import StageOptions, check_keywords
 from gmia_dist.stages.enroll import enrolled_labels
 from gmia_dist.stages.evaluate import measure_scores
 from gmia_dist.stages.extract import extract
@@ -60,8 +60,7 @@ def compare(
     protocol, config, settings
         As for `evaluate`, but for this comparison alone.
     """
-    if unknown := options.keys() - StageOptions.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    check_keywords(options, StageOptions)
     if sweep is not None and methods:
         raise InputError("a sweep runs GMIA alone. Name either methods or a sweep.")
     if sweep is None and plot is not None:

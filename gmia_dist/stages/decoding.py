@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 from gmia_dist.errors import InputError, MissingExtraError, StoreError, UnusableError
 from gmia_dist.frontends.base import Extractor
 from gmia_dist.locations import open_file, openers
-from gmia_dist.media.view import View
+from gmia_dist.media.view import EYES, View
 from gmia_dist.store.arrays import RowWriter
 from gmia_dist.store.spectra import Selection, batches
 from gmia_dist.store.store import Store
 
-EYES = ("left_eye_x", "left_eye_y", "right_eye_x", "right_eye_y")
 FETCH_BYTES = 32 << 20  # of remote files fetched at once; a larger file is streamed
 FETCH_FILES = 64
 

@@ -11,8 +11,9 @@ import xxhash
 from numpy.typing import NDArray
 
 from gmia_dist.errors import InputError, StoreError
+from gmia_dist.media.view import EYES
 from gmia_dist.stages import decoding
-from gmia_dist.stages.decoding import EYES, Batch, Receipt
+from gmia_dist.stages.decoding import Batch, Receipt
 from gmia_dist.stages.job import Job, result_of
 from gmia_dist.store.freshness import is_current
 from gmia_dist.store.spectra import Index, Selection, batches, places

@@ -8,7 +8,7 @@ from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
 from gmia_dist.cluster import ClusterOptions, connect, is_local
-from gmia_dist.cluster.joined import check_access, explain_if_lost
+from gmia_dist.cluster.joined import check_access
 from gmia_dist.errors import ClusterError, StoreError
 from gmia_dist.frontends.base import Method
 from gmia_dist.progress import progress
@@ -62,12 +62,13 @@ class Job:
             self._stack = stack.pop_all()
         return self
 
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        with self._stack:
-            if self._client and error:
-                explain_if_lost(self._client, error)
-            if self._client and self._pending and self._client.status == "running":
-                self._client.cancel(list(self._pending.values()))
+    def __exit__(self, *failure: Any) -> None:
+        self._stack.callback(self._cancel)
+        self._stack.__exit__(*failure)
+
+    def _cancel(self) -> None:
+        if self._client and self._pending and self._client.status == "running":
+            self._client.cancel(list(self._pending.values()))
 
     @property
     def client(self) -> "Client":

@@ -5,10 +5,11 @@ from functools import partial
 
 import msgspec
 
+from gmia_dist.locations import Location
 from gmia_dist.progress import progress
 from gmia_dist.store.layout import COPY, KINDS, State
 from gmia_dist.store.lock import Lock
-from gmia_dist.store.store import DamagedError, Location, Store
+from gmia_dist.store.store import DamagedError, Store
 
 THREADS = 4
 

@@ -17,7 +17,7 @@ class FaceExtractor(Extractor, frozen=True, kw_only=True):
     """An image as one segment, its rows end to end.
 
     `crop` is the box that holds the face, in pixels: left, top, right, bottom. Eye positions in
-    the manifest take its place.
+    the manifest take its place. Maps are made later, as they depend on the background model.
     """
 
     crop: tuple[int, int, int, int] | None = None

@@ -4,9 +4,9 @@ import pytest
 
 from gmia_dist.frontends.base import Background, unit_rows
 from gmia_dist.frontends.face.descriptors import detail, smooth
-from gmia_dist.frontends.face.extractor import GRID
+from gmia_dist.frontends.face.extractor import GRID, FaceExtractor
 from gmia_dist.frontends.face.registration import undo
-from gmia_dist.frontends.faces import FaceFeatures, Faces
+from gmia_dist.frontends.faces import Faces
 
 METHOD = Faces()
 
@@ -106,4 +106,4 @@ def test_the_picture_is_most_like_its_own_person(face_segments, model):
 @pytest.mark.parametrize("crop", [[5, 0, 5, 9], [-1, 0, 5, 9], [0, 9, 5, 2], [0, 0, 5]])
 def test_an_impossible_crop_is_refused(crop):
     with pytest.raises(msgspec.ValidationError, match="crop"):
-        msgspec.convert({"crop": crop}, FaceFeatures)
+        msgspec.convert({"crop": crop}, FaceExtractor)

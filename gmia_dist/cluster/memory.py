@@ -1,0 +1,33 @@
+"""What a worker's C library does with freed memory. Only glibc needs telling."""
+
+import ctypes
+import platform
+from typing import Any
+
+KEPT_BYTES = 32 << 20  # the largest freed block that a worker keeps for its next array
+CROWDED = 0.55  # of its memory limit, above which it gives all such blocks back
+CHECK_MS = 50
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def release_freed() -> None:
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
+
+
+def reuse_freed(worker: Any) -> None:
+    """Left alone, glibc faults NumPy's temporaries in afresh, which takes half as long again."""
+    from tornado.ioloop import PeriodicCallback
+
+    limit = worker.memory_manager.memory_limit
+
+    def relieve() -> None:
+        if limit and worker.monitor.get_process_memory() > CROWDED * limit:
+            release_freed()
+
+    if _GLIBC:
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, KEPT_BYTES)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, KEPT_BYTES)
+        worker.periodic_callbacks["relieve"] = PeriodicCallback(relieve, CHECK_MS)
