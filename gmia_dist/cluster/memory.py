@@ -4,11 +4,12 @@ import ctypes
 import platform
 from typing import Any
 
-KEPT_BYTES = 32 << 20  # the largest freed block that a worker keeps for its next array
-CROWDED = 0.55  # of its memory limit, above which it gives all such blocks back
+BLOCK_BYTES = 32 << 20  # the largest freed block that a worker keeps for its next array
+KEPT_BYTES = 128 << 20  # of such blocks, at the end of its heap
+CROWDED = 0.55  # of its memory limit, above which it gives them all back
 CHECK_MS = 50
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
@@ -28,6 +29,7 @@ def reuse_freed(worker: Any) -> None:
             release_freed()
 
     if _GLIBC:
-        _GLIBC.mallopt(_M_MMAP_THRESHOLD, KEPT_BYTES)
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, BLOCK_BYTES)
         _GLIBC.mallopt(_M_TRIM_THRESHOLD, KEPT_BYTES)
+        _GLIBC.mallopt(_M_ARENA_MAX, 1)  # Zarr's threads reuse what the task's has freed
         worker.periodic_callbacks["relieve"] = PeriodicCallback(relieve, CHECK_MS)

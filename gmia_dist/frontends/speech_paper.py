@@ -21,6 +21,7 @@ SHORTEST = 0.1  # seconds of sound, below which a recording is unusable
 SILENCE = -30.0  # dB: the kurtosis of a silent interval, relative to the piece's mean power
 OFFSET = 0.003  # added to magnitudes before the logarithm, as a fraction of their mean
 FADE = np.exp(np.linspace(0, -4, HOP), dtype=np.float32)  # over the 10 ms before a cut
+GAINS = np.stack([np.ones_like(FADE), FADE, FADE[::-1]])  # of a hop: as it is, out (1), in (-1)
 
 
 class PaperSpectra(Extractor, frozen=True, kw_only=True):
@@ -81,8 +82,8 @@ def select_speech(samples: Floats, voiced_only: bool, wanted: int) -> Floats:
     hops = hops / peak  # fourth powers stay within float32 at any level
     squares = hops * hops
     moments, low_band = _interval_weights()
-    halves = squares @ moments
-    power, windowed = (halves[:-1, :2] + halves[1:, 2:]).T
+    halves = moments @ squares.T
+    power, windowed = halves[:2, :-1] + halves[2:, 1:]
     fourth = np.einsum("ij,ij->i", squares, squares)
     # The fourth cumulant, E x^4 - 3 (E x^2)^2, vanishes for Gaussian noise and for silence.
     kurtosis = np.abs((fourth[:-1] + fourth[1:]) / (2 * HOP) - 3 * power * power)
@@ -90,8 +91,9 @@ def select_speech(samples: Floats, voiced_only: bool, wanted: int) -> Floats:
     if voiced_only:
         # The transform of the MSTAC is the power spectrum of the Hann-windowed interval, so the
         # bins below the split and Parseval's theorem give both energies.
-        low = hops[:-1] @ low_band[0] + hops[1:] @ low_band[1]
-        voiced = keep & (np.einsum("ij,ij->i", low, low) > windowed / 2)
+        first, second = (low_band @ hops.T).reshape(2, -1, len(hops))
+        low = first[:, :-1] + second[:, 1:]
+        voiced = keep & (np.einsum("ij,ij->j", low, low) > windowed / 2)
         if np.count_nonzero(voiced) * HOP >= wanted:
             keep = voiced
     return join_intervals(hops, keep)
@@ -107,9 +109,9 @@ def join_intervals(hops: Floats, keep: NDArray[np.bool_]) -> Floats:
     covered = padded[1:-2] | padded[2:-1]
     before, after = padded[:-3] & ~covered, padded[3:] & ~covered
     kept = covered | before | after
-    joined = hops[kept]
-    joined[(before & ~after)[kept]] *= FADE
-    joined[(after & ~before)[kept]] *= FADE[::-1]
+    fades = np.subtract(before, after, dtype=np.intp)[kept]
+    joined = hops.compress(kept, axis=0)
+    joined *= GAINS.take(fades, axis=0)
     return joined.ravel()
 
 
@@ -121,7 +123,7 @@ def cut_segments(speech: Floats, length: int) -> Floats:
     if 2 * remainder <= length:
         return speech[: count * length].reshape(count, length)
     step = (len(speech) - length) // count
-    return np.stack([speech[at * step : at * step + length] for at in range(count + 1)])
+    return np.lib.stride_tricks.sliding_window_view(speech, length)[::step][: count + 1]
 
 
 def log_spectra(segments: Floats) -> Floats:
@@ -143,15 +145,15 @@ def log_spectra(segments: Floats) -> Floats:
 def _interval_weights() -> tuple[Floats, Floats]:
     """What an interval's two halves are multiplied by.
 
-    First (HOP, 4), for squares: the mean and the squared window of the first half, then of the
-    second. Then (2, HOP, n), for samples: an orthonormal Fourier basis below the split, windowed.
+    For squares, the mean and the squared window. For samples, an orthonormal Fourier basis below
+    the split, windowed. Each has its rows for the first half, and then those for the second.
     """
     window = np.hanning(2 * HOP)
-    moments = np.stack([np.full(2 * HOP, 1 / (2 * HOP)), window**2], axis=1)
+    moments = np.stack([np.full(2 * HOP, 1 / (2 * HOP)), window**2])
     bins = np.arange(int(SPLIT * 2 * HOP / RATE) + 1)
-    phase = np.pi * np.outer(np.arange(2 * HOP), bins) / HOP
-    basis = unit_rows(np.hstack([np.cos(phase), np.sin(phase[:, 1:])]).T).T * window[:, None]
+    phase = np.pi * np.outer(bins, np.arange(2 * HOP)) / HOP
+    basis = unit_rows(np.vstack([np.cos(phase), np.sin(phase[1:])])) * window
     return (
-        np.hstack([moments[:HOP], moments[HOP:]]).astype(np.float32),
-        np.ascontiguousarray(basis, dtype=np.float32).reshape(2, HOP, -1),
+        np.vstack(np.hsplit(moments, 2), dtype=np.float32),
+        np.vstack(np.hsplit(basis, 2), dtype=np.float32),
     )
