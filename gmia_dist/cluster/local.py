@@ -28,6 +28,9 @@ _PRELOAD = [
     "distributed",
     "gmia_dist.stages.tasks",
     "gmia_dist.stages.decoding",
+    "gmia_dist.frontends.speech",
+    "gmia_dist.frontends.faces",
+    "miniaudio",
 ]
 _ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",

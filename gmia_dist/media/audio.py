@@ -8,7 +8,7 @@ import numpy as np
 import soxr
 
 from gmia_dist.errors import UnusableError
-from gmia_dist.media import ffmpeg, flac, sndfile
+from gmia_dist.media import ffmpeg, mp3, short, sndfile
 from gmia_dist.media.channels import Mixer
 from gmia_dist.media.sound import Samples, Sound
 from gmia_dist.media.view import View
@@ -40,7 +40,8 @@ def read_audio(file: BinaryIO, view: View, rate: int) -> Iterator[Samples]:
 def _open_sound(file: BinaryIO, head: bytes, view: View) -> AbstractContextManager[Sound]:
     if demuxer := ffmpeg.find_demuxer(head):
         return ffmpeg.open_sound(file, demuxer, head, view)
-    if sound := flac.read_short(file, head, view):
+    mp3.check_single(file, head)
+    if sound := short.read_short(file, head, view):
         return nullcontext(sound)
     return sndfile.open_sound(file, head, view)
 

@@ -11,6 +11,7 @@ import numpy as np
 import soundfile
 
 from gmia_dist.errors import UnusableError
+from gmia_dist.media import mp3
 from gmia_dist.media.sound import (
     BLOCK_SAMPLES,
     CONVERT,
@@ -33,9 +34,6 @@ PADDING_BYTES = 8  # by which writers miscount a chunk that is whole
 # Sizes that sox, arecord and ffmpeg leave in a header when they write to a pipe.
 PLACEHOLDER_SIZES = (range(0x7EFF_0000, 0x8001_0000), range(0xFFFF_0000, 2**32 + 64))
 SPHERE_COUNT = re.compile(rb"\nsample_count -i (\d+)")
-MP3_LENGTH_TAG = re.compile(rb"Xing|Info")
-MP3_TAG_BYTES = 48  # from the start of the first frame, within which such a tag lies
-MP3_TAIL_BYTES = 2048  # that may lie unread after the last sample: a frame and a tag
 
 
 class _Sequential(soundfile.SoundFile):
@@ -78,9 +76,7 @@ def open_sound(file: BinaryIO, head: bytes, view: View) -> Iterator[Sound]:
             check_size(sound.samplerate, sound.channels, sound.frames if known else 0)
             _check_header(sound, head)
             # With no tag, the length of an MP3 is a guess from its first frame.
-            exact = known and (
-                sound.format != "MP3" or bool(MP3_LENGTH_TAG.search(head, 0, MP3_TAG_BYTES))
-            )
+            exact = known and (sound.format != "MP3" or bool(mp3.length_tag(head)))
             yield Sound(sound.samplerate, _blocks(sound, view, exact))
             if sound.format == "MP3" and not exact and sound.tell() >= sound.frames:
                 _check_read_whole(file)
@@ -143,7 +139,7 @@ def _check_read_whole(file: BinaryIO) -> None:
         position, size = os.lseek(file.fileno(), 0, os.SEEK_CUR), os.fstat(file.fileno()).st_size
     else:
         position, size = file.tell(), file.seek(0, os.SEEK_END)
-    if size - position > MP3_TAIL_BYTES + size // 100:
+    if mp3.leaves_unread(position, size):
         raise UnusableError(
             f"only {position / size:.0%} of it can be read: it is an MP3 of variable bit rate "
             f"with no length tag. {CONVERT}"

@@ -16,6 +16,7 @@ from gmia_dist.media.view import View
 RATE = 16_000
 WHOLE = View()
 CASES = int(os.environ.get("GMIA_FUZZ_CASES", 15))
+ID3 = b"ID3\4\0\0\0\0\0\12" + bytes(10)
 SNDFILE = ["WAV", "WAVEX", "W64", "RF64", "AIFF", "AU", "NIST", "FLAC", "OGG", "MP3"]
 FFMPEG = {"ipod": "aac", "adts": "aac", "webm": "libopus"}
 
@@ -110,7 +111,7 @@ def test_truncation_is_noticed(kind):
 
 
 @pytest.mark.parametrize("subtype", ["PCM_S8", "PCM_16", "PCM_24"])
-@pytest.mark.parametrize("tag", [b"", b"ID3\4\0\0\0\0\0\12" + bytes(10)])
+@pytest.mark.parametrize("tag", [b"", ID3], ids=len)
 def test_flac_gives_the_samples_that_were_written(subtype, tag):
     written = np.int16(np.c_[voice(0), voice(1)] * 100) * 256
     content = tag + encoded(written, "FLAC", subtype)
@@ -138,6 +139,22 @@ def test_an_mp3_of_unknown_length_is_never_cut_short_in_silence():
     assert len(read(content)) == 10 * RATE
     with pytest.raises(UnusableError, match="no length tag"):
         read(content[content.index(content[:2], 4) :])
+
+
+@pytest.mark.parametrize("between", [b"", b"TAG" + bytes(125), ID3], ids=len)
+def test_mp3_files_joined_end_to_end_are_not_taken_for_the_first(between):
+    first, second = encoded(voice(0), "MP3"), encoded(voice(1), "MP3")
+    with pytest.raises(UnusableError, match="joined end to end"):
+        read(ID3 + first + between + second)
+    tagged = ID3 + first + b"APETAGEX" + bytes(9000)
+    np.testing.assert_allclose(read(tagged), read(first), atol=2**-14)
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+def test_a_whole_mp3_is_what_libsndfile_reads_to_16_bits(channels):
+    content = encoded(np.c_[voice(0), voice(1)][:, :channels], "MP3")
+    expected = soundfile.read(io.BytesIO(content), always_2d=True)[0][:, -1]
+    np.testing.assert_allclose(read(content, View(channel=channels - 1)), expected, atol=2**-14)
 
 
 @pytest.mark.parametrize(
@@ -214,7 +231,7 @@ def test_a_playlist_is_not_followed(tmp_path):
 def test_failing_storage_is_not_blamed_on_the_recording(kind):
     class Failing(io.BytesIO):
         def read(self, size=-1):
-            if self.tell() + size > 40_000 and (self.tell() or kind == "FLAC"):
+            if size < 0 or (self.tell() + size > 40_000 and self.tell()):
                 raise ConnectionError("lost")
             return super().read(size)
 
