@@ -89,4 +89,4 @@ def emit(fields: object, text: object, as_json: bool) -> None:
     """Print a command's result on stdout: the fields as one JSON object, or else the text."""
     import msgspec
 
-    click.echo(msgspec.json.encode(fields).decode() if as_json else str(text))
+    click.echo(msgspec.json.encode(fields) if as_json else str(text))

@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from gmia_dist.errors import UnusableError
 from gmia_dist.media.view import View
 from gmia_dist.solvers import Solution, solve_many
+from gmia_dist.solvers.blocks import cut
+
+GROUPS_AT_ONCE = 32  # whose problems are held, since they may be larger than their segments
 
 Floats = NDArray[np.float32]
 Group = Sequence[Floats]  # the (segments, D) matrix of each recording of one label or one probe
@@ -93,9 +96,11 @@ class Method(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def signatures(self, groups: Sequence[Group], model: Model) -> Signatures:
         """The signature of each group."""
-        by_kind = zip(*(self.problems(group, model) for group in groups), strict=True)
-        solved = [solve_many(problems, self.lam) for problems in by_kind]
-        return self.assemble(list(zip(*solved, strict=True)), model)
+        solved: list[tuple[Solution, ...]] = []
+        for run in cut(len(groups), GROUPS_AT_ONCE):
+            by_kind = zip(*(self.problems(group, model) for group in groups[run]), strict=True)
+            solved += zip(*(solve_many(problems, self.lam) for problems in by_kind), strict=True)
+        return self.assemble(solved, model)
 
     def norms(self, signatures: Floats, model: Model) -> Floats:
         """What `score` needs of each signature besides itself, such as its cohort statistics."""
