@@ -8,7 +8,7 @@ import numpy as np
 import soxr
 
 from gmia_dist.errors import UnusableError
-from gmia_dist.media import ffmpeg, mp3, short, sndfile
+from gmia_dist.media import ends, ffmpeg, short, sndfile
 from gmia_dist.media.channels import Mixer
 from gmia_dist.media.sound import Samples, Sound
 from gmia_dist.media.view import View
@@ -30,31 +30,30 @@ def read_audio(file: BinaryIO, view: View, rate: int) -> Iterator[Samples]:
     MissingExtraError
         If its format needs PyAV, and that is not installed.
     """
-    head = _head(file)
-    if not head:
-        raise UnusableError("empty: the file holds no audio")
-    with _open_sound(file, head, view) as sound:
+    with _open_sound(file, view) as sound:
         yield from _pieces(_resampled(_mono(sound, view), sound.rate, rate), rate)
 
 
-def _open_sound(file: BinaryIO, head: bytes, view: View) -> AbstractContextManager[Sound]:
+def _open_sound(file: BinaryIO, view: View) -> AbstractContextManager[Sound]:
+    start, head = _head(file)
+    if not head:
+        raise UnusableError("empty: the file holds no audio")
     if demuxer := ffmpeg.find_demuxer(head):
         return ffmpeg.open_sound(file, demuxer, head, view)
-    mp3.check_single(file, head)
-    if sound := short.read_short(file, head, view):
+    ends.check_end(file, start, head)
+    if sound := short.read_short(file, start, head, view):
         return nullcontext(sound)
     return sndfile.open_sound(file, head, view)
 
 
-def _head(file: BinaryIO) -> bytes:
-    """The first bytes after any ID3 tag."""
-    file.seek(0)
-    head = file.read(HEAD_BYTES)
-    if head.startswith(b"ID3"):
-        # The tag's header has 10 bytes, and ends in its length, written 7 bits to a byte.
-        file.seek(10 + sum(byte << 7 * place for place, byte in enumerate(head[9:5:-1])))
-        return file.read(HEAD_BYTES)
-    return head
+def _head(file: BinaryIO) -> tuple[int, bytes]:
+    """Where the content starts, after any ID3 tags, and its first bytes."""
+    start = file.seek(0)
+    while (head := file.read(HEAD_BYTES)).startswith(b"ID3"):
+        # A tag's header has 10 bytes, and ends in its length, written 7 bits to a byte.
+        start += 10 + sum(byte << 7 * place for place, byte in enumerate(head[9:5:-1]))
+        file.seek(start)
+    return start, head
 
 
 def _mono(sound: Sound, view: View) -> Iterator[Samples]:

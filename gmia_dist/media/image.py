@@ -13,6 +13,7 @@ Box = tuple[int, int, int, int]  # pixels: left, top, right, bottom
 Eyes = tuple[float, float, float, float]  # pixels: x, y of each, leftmost first
 
 MAX_PIXELS = 80_000_000
+MIN_SIDE = 8  # pixels
 # Raster formats only: Pillow would hand others, such as EPS, to an outside program.
 FORMATS = ("JPEG", "PNG", "PPM", "GIF", "BMP", "TIFF", "WEBP", "JPEG2000", "AVIF")
 
@@ -33,6 +34,8 @@ def read_face(
     Both refer to the image as it is displayed, after its EXIF rotation. Alpha is ignored.
     """
     image = _decode(file)
+    if min(image.size) < MIN_SIDE:
+        raise UnusableError(f"too small for a face: it is {image.width} x {image.height} pixels")
     if eyes is not None:
         image = _frame_eyes(image, eyes, size)
     elif crop is not None:

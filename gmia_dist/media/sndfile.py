@@ -11,7 +11,7 @@ import numpy as np
 import soundfile
 
 from gmia_dist.errors import UnusableError
-from gmia_dist.media import mp3
+from gmia_dist.media import ends
 from gmia_dist.media.sound import (
     BLOCK_SAMPLES,
     CONVERT,
@@ -76,7 +76,7 @@ def open_sound(file: BinaryIO, head: bytes, view: View) -> Iterator[Sound]:
             check_size(sound.samplerate, sound.channels, sound.frames if known else 0)
             _check_header(sound, head)
             # With no tag, the length of an MP3 is a guess from its first frame.
-            exact = known and (sound.format != "MP3" or bool(mp3.length_tag(head)))
+            exact = known and (sound.format != "MP3" or bool(ends.mp3_length_tag(head)))
             yield Sound(sound.samplerate, _blocks(sound, view, exact))
             if sound.format == "MP3" and not exact and sound.tell() >= sound.frames:
                 _check_read_whole(file)
@@ -139,7 +139,7 @@ def _check_read_whole(file: BinaryIO) -> None:
         position, size = os.lseek(file.fileno(), 0, os.SEEK_CUR), os.fstat(file.fileno()).st_size
     else:
         position, size = file.tell(), file.seek(0, os.SEEK_END)
-    if mp3.leaves_unread(position, size):
+    if ends.leaves_unread(position, size):
         raise UnusableError(
             f"only {position / size:.0%} of it can be read: it is an MP3 of variable bit rate "
             f"with no length tag. {CONVERT}"

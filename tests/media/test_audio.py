@@ -141,13 +141,41 @@ def test_an_mp3_of_unknown_length_is_never_cut_short_in_silence():
         read(content[content.index(content[:2], 4) :])
 
 
-@pytest.mark.parametrize("between", [b"", b"TAG" + bytes(125), ID3], ids=len)
-def test_mp3_files_joined_end_to_end_are_not_taken_for_the_first(between):
-    first, second = encoded(voice(0), "MP3"), encoded(voice(1), "MP3")
+@pytest.mark.parametrize(
+    ("kind", "between"),
+    [
+        *(("MP3", tag) for tag in (b"", b"TAG" + bytes(125), ID3, bytes(16))),
+        ("WAV", b""),
+        ("OGG", b""),
+    ],
+    ids=len,
+)
+def test_files_joined_end_to_end_are_not_taken_for_the_first(kind, between):
     with pytest.raises(UnusableError, match="joined end to end"):
-        read(ID3 + first + between + second)
-    tagged = ID3 + first + b"APETAGEX" + bytes(9000)
-    np.testing.assert_allclose(read(tagged), read(first), atol=2**-14)
+        read(encoded(voice(0), kind) + between + encoded(voice(1), kind))
+
+
+@pytest.mark.parametrize("kind", ["MP3", "WAV"])
+@pytest.mark.parametrize("tag", [b"APETAGEX", b"LIST\x28\x23\0\0", b""], ids=len)
+def test_a_large_tag_or_padding_after_the_sound_does_no_harm(kind, tag):
+    content = encoded(voice(0), kind)
+    np.testing.assert_allclose(read(content + tag + bytes(9000)), read(content), atol=2**-14)
+
+
+def test_a_wav_whose_recorder_crashed_is_not_cut_at_its_last_header():
+    with pytest.raises(UnusableError, match="never brought up to date"):
+        read(patched(encoded(voice(0)), 0, encoded(voice(0)[:RATE])[:44]))
+
+
+def test_truncation_is_noticed_behind_several_tags():
+    content = ID3 + ID3 + encoded(voice(0), "MP3")
+    with pytest.raises(UnusableError, match="truncated"):
+        read(content[: len(content) // 2])
+
+
+def test_a_quiet_mp3_keeps_its_precision():
+    content = encoded(voice(0) / 1000, "MP3")
+    np.testing.assert_allclose(read(content), soundfile.read(io.BytesIO(content))[0], atol=1e-8)
 
 
 @pytest.mark.parametrize("channels", [1, 2])

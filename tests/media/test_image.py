@@ -56,8 +56,8 @@ def test_every_encoding_gives_the_same_crop(variant):
 
 
 def test_negative_values_are_raised_to_zero():
-    image = Image.fromarray(np.array([[-2, 0], [2, 6]], dtype=np.float32))
-    np.testing.assert_allclose(read_face(encoded(image, "TIFF"), 2), [[0, 0.25], [0.5, 1]])
+    image = Image.fromarray(np.tile(np.float32([[-2, 0], [2, 6]]), (4, 4)))
+    np.testing.assert_allclose(read_face(encoded(image, "TIFF"), 8)[:2, :2], [[0, 0.25], [0.5, 1]])
 
 
 @pytest.mark.parametrize("eyes", [(100, 120, 160, 120), (80, 150, 130, 110), (300, 200, 700, 280)])
@@ -98,6 +98,7 @@ def with_value(value):
         ],
         (encoded(Image.new("L", (37, 91), 0)), "constant"),
         (encoded(Image.new("RGB", (370, 91), (9, 200, 31))), "constant"),
+        (encoded(Image.effect_noise((3000, 1), 50)), "too small"),
         (with_value(np.nan), "NaN"),
         (with_value(np.inf), "infinite"),
         (png_claiming(9_000, 9_000), "80 megapixels"),
