@@ -1,10 +1,12 @@
 """The kinds of matrix that users have, and the files that hold them."""
 
 import itertools
+import logging
 import math
 import sys
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -134,8 +136,26 @@ def _from_zarr(array: Any) -> Matrix:
         return np.asarray(array)
     if isinstance(store, zarr.storage.LocalStore):  # workers have folders of their own
         store = zarr.storage.LocalStore(store.root.resolve(), read_only=True)
+    _warn_of_gaps(array)
     opener = partial(zarr.open_array, store, path=array.path, mode="r")
     return Stored(str(array.store_path), partial(opener, zarr_format=array.metadata.zarr_format))
+
+
+def _warn_of_gaps(array: Any) -> None:
+    """Zarr leaves out a chunk of fill values too, so a missing one cannot be an error."""
+    from zarr.core.sync import collect_aiterator
+
+    sides = zip(array.shape, array.shards or array.chunks, strict=True)
+    with suppress(Exception):  # not every store can be listed
+        # `nchunks_initialized` takes time by the square of their number.
+        keys = collect_aiterator(array.store.list_prefix(f"{array.path}/".lstrip("/")))
+        held = sum(key[-1].isdigit() for key in keys)
+        if keys and held < math.prod(-(-length // step) for length, step in sides):
+            logging.getLogger("gmia_dist").warning(
+                "%s lacks some of its chunks, which read as %s. Was it written in full?",
+                array.store_path,
+                array.fill_value,
+            )
 
 
 def open_matrix(location: str) -> Matrix:

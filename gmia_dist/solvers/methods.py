@@ -43,6 +43,10 @@ def solve_blocks(
             vector = np.zeros(blocks.shape[1])
         elif lam == np.inf:
             vector = size.total / blocks.shape[0]
+        elif size.trace < np.finfo(blocks.dtype).tiny ** 0.5:
+            raise ConvergenceError(
+                f"'{method}' cannot square numbers this small. Scale them up, or use 'direct'."
+            )
         else:
             if rule.rule == "positive":
                 lam = _positive_lambda(blocks, size)

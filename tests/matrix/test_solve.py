@@ -37,6 +37,23 @@ def test_formats(client, folder, path):
     assert distance(np.load("w.npy"), closed_form(X, 0.5)) < 1e-6
 
 
+@pytest.mark.parametrize("shards", [None, (100, 60)])
+def test_a_half_written_array_is_pointed_out(caplog, shards):
+    array = zarr.create_array("X.zarr", shape=X.shape, dtype="f4", chunks=(50, 60), shards=shards)
+    for rows, partly in (100, True), (200, False):
+        array[:rows] = X[:rows]
+        caplog.clear()
+        solve("X.zarr", "w.npy", 0.5)
+        assert ("lacks some of its chunks" in caplog.text) == partly
+
+
+@pytest.mark.parametrize("method", ["cg", "subset"])
+def test_iterations_refuse_numbers_whose_squares_vanish(method):
+    np.save("X.npy", X * 1e-25)
+    with pytest.raises(ConvergenceError, match="this small"):
+        solve("X.npy", "w.npy", "relative:1", method)
+
+
 def test_the_command():
     result = CliRunner().invoke(command, "X.npy w.npy --lambda relative:2 --method cg --json")
     report = json.loads(result.stdout)
