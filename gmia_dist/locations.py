@@ -109,14 +109,21 @@ def openers(locations: Sequence[str]) -> list[Callable[[], BinaryIO]]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A local file that takes the place of `path` once it is complete."""
-    draft = path.with_name(f".{os.urandom(8).hex()}.partial")
+    """A local file that takes the place of `path`, or of what it links to, once it is complete."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():  # a pipe or a device
+            with path.open("wb") as file:
+                yield file
+            return
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".{os.urandom(8).hex()}.partial")
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("wb") as file:
+                if target.exists():
+                    draft.chmod(target.stat().st_mode)
                 yield file
-            draft.replace(path)
+            draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

@@ -1,4 +1,5 @@
 import csv
+import os
 
 import kaldiio
 import numpy as np
@@ -20,6 +21,18 @@ def store(tmp_path_factory, client):
     folder = tmp_path_factory.mktemp("export")
     gmia_dist.run(write_protocol(folder, LABELS, noise=3), folder / "s.zarr", client=client)
     return folder / "s.zarr"
+
+
+def test_a_link_a_pipe_and_a_private_file_stay_what_they_are(store, tmp_path):
+    private, link, pipe = (tmp_path / name for name in ("private.csv", "link.csv", "pipe.csv"))
+    private.touch(0o600)
+    link.symlink_to(private)
+    gmia_dist.export(store, "scores", link)
+    assert link.is_symlink() and private.stat().st_mode & 0o777 == 0o600
+    os.mkfifo(pipe)
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        gmia_dist.export(store, "scores", pipe)  # fewer bytes than a pipe holds
+        assert reader.read() == private.read_bytes() != b""
 
 
 def test_signatures_read_back_in_every_format(store, tmp_path):
