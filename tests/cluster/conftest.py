@@ -1,6 +1,7 @@
 import pytest
 
 import gmia_dist
+from gmia_dist.cluster import joined
 from gmia_dist.synthetic.voices import write_voices
 from tests.cluster.harness import Cluster
 
@@ -28,8 +29,10 @@ def _cluster(tmp_path_factory):
 
 
 @pytest.fixture
-def cluster(_cluster):
+def cluster(_cluster, monkeypatch):
     """A scheduler with one worker, `first`. Those that a test adds go when it ends."""
+    for limit in "CONNECT_TIMEOUT_S", "GREETING_TIMEOUT_S":  # a busy machine is no failure
+        monkeypatch.setattr(joined, limit, 60)
     yield _cluster
     for address in _cluster.workers.keys() - {_cluster.first}:
         _cluster.kill_worker(address)

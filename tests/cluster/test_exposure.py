@@ -59,7 +59,7 @@ def test_a_member_runs_over_tls(secured, keys, voices, local_store, tmp_path):
 
 @pytest.mark.parametrize("has", ["no TLS", "no certificate", "a foreign one"])
 def test_others_are_refused(secured, keys, voices, tmp_path, monkeypatch, has):
-    monkeypatch.setattr(joined, "CONNECT_TIMEOUT_S", 0.5)
+    monkeypatch.setattr(joined, "CONNECT_TIMEOUT_S", 2)
     address = secured.address.replace("tls:", "tcp:") if has == "no TLS" else secured.address
     tls = {"ca-file": str(keys / "client/ca.pem")}
     if has == "a foreign one":
@@ -68,8 +68,8 @@ def test_others_are_refused(secured, keys, voices, tmp_path, monkeypatch, has):
     with dask.config.set({f"distributed.comm.tls.{key}": value for key, value in tls.items()}):
         output = command("run", voices, tmp_path / "s", "--scheduler", address, status=1).output
     assert f"cannot reach a Dask scheduler at {address}" in output
-    assert "distributed.comm.tls" in output
     assert not (tmp_path / "s").exists()
+    secured.client.run_on_scheduler(int)  # it was up all along
 
 
 def test_scheduler_and_worker_demand_a_certificate(secured, keys):

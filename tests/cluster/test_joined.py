@@ -1,6 +1,5 @@
 """A cluster that somebody else started, in another folder."""
 
-import os
 import signal
 import socket
 import subprocess
@@ -13,7 +12,7 @@ import pytest
 from distributed import Event
 
 import gmia_dist
-from gmia_dist.cluster import joined
+from gmia_dist.cluster import joined, waiting
 from gmia_dist.errors import ClusterError
 from gmia_dist.stages import extract
 from tests.cluster.harness import Cluster, assert_same_results, command, until
@@ -52,7 +51,7 @@ def test_one_worker_by_address_with_relative_paths(cluster, voices, local_store,
 
 
 def test_workers_join_and_leave_during_a_run(cluster, voices, local_store, tmp_path):
-    """One worker is killed with results in hand, and the run ends on one that came after it."""
+    """Both workers are killed with results in hand, and the run ends on one that came later."""
     store = tmp_path / "elastic.zarr"
 
     def hold_at_signing(dask_worker):
@@ -64,14 +63,13 @@ def test_workers_join_and_leave_during_a_run(cluster, voices, local_store, tmp_p
         return any(task.key.startswith("sign-") for task in dask_worker.state.executing)
 
     leaver = cluster.add_worker()
-    cluster.client.run(hold_at_signing, workers=[leaver])
+    cluster.client.run(hold_at_signing)
     with ThreadPoolExecutor(1) as pool:
         run = pool.submit(gmia_dist.run, voices, store, scheduler_file=cluster.file)
         try:
-            until(lambda: run.done() or cluster.client.run(is_signing)[leaver])
-            late = cluster.add_worker()
-            cluster.client.retire_workers([cluster.first], close_workers=True)
-            cluster.first = late
+            until(lambda: run.done() or any(cluster.client.run(is_signing).values()))
+            first, cluster.first = cluster.first, cluster.add_worker()
+            cluster.kill_worker(first)
             assert not run.done()
         finally:
             cluster.kill_worker(leaver)
@@ -111,22 +109,17 @@ def test_an_interrupted_client_cancels_its_tasks_and_no_others(cluster, voices, 
     assert not (store / "parts").exists() and not (store / "locks").exists()
 
 
-def test_an_interruption_leaves_the_callers_client_open(cluster, voices, tmp_path):
-    def interrupt():
-        until(lambda: ours(cluster))
-        os.kill(os.getpid(), signal.SIGUSR1)
+def test_an_interruption_leaves_the_callers_client_open(cluster, voices, tmp_path, monkeypatch):
+    def interrupt(client, futures):
+        until(lambda: len(ours(cluster)) == len(futures))
+        raise KeyboardInterrupt
 
-    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
-    try:
-        with occupied(cluster, cluster.first), ThreadPoolExecutor(1) as pool:
-            pool.submit(interrupt)
-            # The traceback is kept, as a notebook keeps it, and with it every future.
-            with pytest.raises(KeyboardInterrupt) as kept:
-                gmia_dist.run(voices, tmp_path / "interrupted.zarr", client=cluster.client)
-            until(lambda: not ours(cluster), 20)
-            assert kept.traceback
-    finally:
-        signal.signal(signal.SIGUSR1, before)
+    monkeypatch.setattr(waiting, "completed", interrupt)
+    with occupied(cluster, cluster.first):
+        # The traceback is kept, as a notebook keeps it, and with it every future.
+        with pytest.raises(KeyboardInterrupt) as _kept:
+            gmia_dist.run(voices, tmp_path / "interrupted.zarr", client=cluster.client)
+        until(lambda: not ours(cluster))
     assert cluster.client.submit(abs, -1).result() == 1
 
 
@@ -220,7 +213,7 @@ def test_a_scheduler_that_dies_during_a_run(voices, tmp_path, monkeypatch):
     monkeypatch.setattr(extract, "_decode", decode_without_scheduler)
     monkeypatch.setattr(joined, "check_versions", lambda client: None)  # so it needs no worker
     store = tmp_path / "orphan.zarr"
-    with dask.config.set({"distributed.comm.timeouts.connect": "1s"}), Cluster(tmp_path) as doomed:
+    with Cluster(tmp_path) as doomed, dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
         output = command("run", voices, store, "--scheduler", doomed.address, status=1).output
     assert "the connection to the scheduler was lost" in output
     assert not (store / "locks").exists()

@@ -91,7 +91,7 @@ def test_a_repeated_run_is_quiet_and_writes_only_its_lock(first_run, cluster, se
     done = subprocess.run([*run, "--scheduler", cluster.address], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert json.loads(done.stdout)["signatures"] == 5
-    assert all("/locks/" in each.path for each in server.requests if each.method == "PUT")
+    assert {"/locks/" in each.path for each in server.requests if each.method == "PUT"} == {True}
 
 
 def test_a_changed_corpus_gives_what_a_fresh_run_gives(
