@@ -25,7 +25,7 @@ class BackgroundSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True
     """Where the background model comes from."""
 
     store: str = ""  # take the model from this store instead of learning one
-    listed: bool = False  # let the enrolment side of a trial list inform the model
+    listed: bool = False  # let a trial list's files inform the model, unless they are probes
 
 
 class Validation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -36,9 +36,10 @@ class Summary(msgspec.Struct, kw_only=True):
     segments: int | None = None
     skipped: list[Skipped] = []
     empty_labels: list[str] = []  # left with no usable recording
-    duplicates: list[tuple[str, str]] = []  # a probe, and the enrolled recording that it equals
+    duplicates: list[tuple[str, str]] = []  # a probe, and the enrolled recording that it repeats
     signatures: int | None = None
     calibrated: bool | None = None
+    probes: str | None = None  # the source that was last given to `score`, in place of the store's
     scores: int | None = None
     protocol: str | None = None
     protocol_description: str | None = None
@@ -76,6 +77,8 @@ class Summary(msgspec.Struct, kw_only=True):
         if self.signatures is not None:
             note = "" if self.calibrated else " (too few held-out trials to calibrate decisions)"
             rows.append(("signatures", f"{self.signatures:,}{note}"))
+        if self.probes:
+            rows.append(("probes", self.probes))
         if self.scores is not None:
             rows.append(("protocol", str(self.protocol_description)))
         if self.metrics:
@@ -138,6 +141,8 @@ def summarise(store: Store, state: State) -> Summary:
             skipped = Index(store, state.published[name]).skipped()
             summary.skipped += [Skipped(*each) for each in skipped]
             summary.duplicates = [(probe, other) for probe, other in found[name]["twins"]]
+    if path := state.published.get("search_recordings"):
+        summary.probes = store.array(f"{path}/source")[:1][0]
     if gallery := found.get("gallery"):
         summary.signatures = gallery["labels"]
         summary.calibrated = gallery["calibration"] is not None

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gmia_dist.errors import InputError
+from gmia_dist.errors import InputError, StoreError
 from gmia_dist.frontends.base import Method
 from gmia_dist.stages import tasks
 from gmia_dist.stages.groups import TASK_BYTES, Groups, taking_turns, task_runs
 from gmia_dist.stages.job import Job
 from gmia_dist.store.gallery import Gallery
 from gmia_dist.store.layout import SEEN
-from gmia_dist.store.spectra import Index, Rows, Selection
+from gmia_dist.store.spectra import Index, Rows, Selection, places
 from gmia_dist.store.store import Store, fingerprint
 
 SAMPLE_LABELS = 200  # a sample that cannot hold everything is shared among at least so many
@@ -21,8 +21,11 @@ SAMPLE_RECORDINGS = 4  # and cuts recordings short to hold at least so many of e
 
 def informing_rows(job: Job, index: Index) -> Rows:
     """The recordings that may inform a background model."""
-    closed = index.trials is not None and not job.settings.background.listed
-    return index.usable("background") if closed else index.usable("enroll", "background")
+    if index.trials is None:
+        return index.usable("enroll", "background")
+    # A list may have a file on both of its sides, and a corpus an unlisted copy of a probe.
+    rows = index.usable("background", *["enroll"] * job.settings.background.listed)
+    return rows[places(index["digest"][rows], index["digest"][index.usable("probe")]) < 0]
 
 
 def learn(job: Job, method: Method, index: Index, rows: Rows) -> str:
@@ -44,12 +47,16 @@ def learn(job: Job, method: Method, index: Index, rows: Rows) -> str:
     return job.make("learn", path, tasks.learn, method, sample, sums, _marks(index, groups.rows))
 
 
-def seen_by_lender(job: Job, method: Method, index: Index, rows: Rows) -> Rows:
-    """Those of these recordings that a borrowed model was learned from."""
+def seen_by_lender(job: Job, method: Method, index: Index, rows: Rows, model: str = "") -> Rows:
+    """Those of these recordings that a borrowed model was learned from.
+
+    `model` is our copy of it, which the lender may since have replaced. By default, its latest.
+    """
     if not _borrows(job, method):
         return rows[:0]
-    lender = borrowed(job)
-    return rows[np.isin(_marks(index, rows), lender.store.get(lender.model_path, SEEN)[SEEN])]
+    model = model or learn(job, method, index, rows)
+    job.wait("background model", model)
+    return rows[np.isin(_marks(index, rows), job.store.get(model, SEEN)[SEEN])]
 
 
 def _borrows(job: Job, method: Method) -> bool:
@@ -69,7 +76,13 @@ def borrowed(job: Job) -> Gallery:
     other = Store(job.settings.background.store)
     if other.url == job.store.url:
         raise InputError(f"{other.url} cannot take its background model from itself")
-    path = other.result(other.state(), "gallery", "enroll")
+    try:
+        path = other.result(other.state(), "gallery", "enroll")
+    except StoreError as error:
+        raise StoreError(
+            f"{error}\n{job.store.url} takes its background model from there. Name another store "
+            "with --background, or learn one here with --set background.store="
+        ) from error
     theirs, ours = other.attributes(path)["settings"], job.settings.to_dict()
     for section in ("preset", "extract", "enroll"):
         if theirs[section] != ours[section]:

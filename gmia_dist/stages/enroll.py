@@ -31,7 +31,8 @@ def enroll(job: Job, recheck: bool = True) -> None:
     if not (len(rows) or lender) and (method.sample_bytes or method.wants_mean):
         logging.getLogger("gmia_dist").warning(
             "the trial list leaves no recording to learn a background model from, so expect high "
-            "error rates. Use --background STORE, or --set background.listed=true."
+            "error rates. Use --background STORE, or where the list enrols recordings that it "
+            "never probes, --set background.listed=true."
         )
     settings = {name: job.settings.to_dict()[name] for name in ("preset", "extract", "enroll")}
     informing = Groups.by(index, rows, index["label"][rows])

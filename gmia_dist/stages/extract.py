@@ -66,7 +66,7 @@ def review(job: Job, result: str, strict: bool) -> None:
     for label in emptied:
         logger.warning("label %s has no usable recording to enrol", label)
     for probe, enrolled in twins:
-        logger.warning("probe %s is the same recording as %s, which is enrolled", probe, enrolled)
+        logger.warning("probe %s is, in whole or in part, the enrolled %s", probe, enrolled)
     if strict and skipped:
         raise InputError(
             f"--strict: {len(skipped)} of the recordings cannot be used, so nothing was published. "
@@ -224,9 +224,20 @@ def _put_index(
 
 
 def _twins(probes: Table, others: Table | Index) -> list[tuple[str, str]]:
-    """Probes whose segments equal those of a recording that is not a probe."""
-    rows = (others["role"] != "probe") & (others["count"] > 0)
-    names = dict(zip(others["digest"][rows], others["name"][rows], strict=True))
-    rows = probes["role"] == "probe"
-    probed = zip(probes["name"][rows], probes["digest"][rows], strict=True)
-    return [(name, names[digest]) for name, digest in probed if digest in names]
+    """Probes that equal a recording that is not a probe, or overlap one of their own label."""
+    by_digest, by_file = {}, defaultdict(list)
+    for row in np.flatnonzero((others["role"] != "probe") & (others["count"] > 0)).tolist():
+        by_digest[others["digest"][row]] = row
+        by_file[others["url"][row], others["label"][row]].append(row)
+    twins = []
+    for row in np.flatnonzero((probes["role"] == "probe") & (probes["count"] > 0)).tolist():
+        twin = by_digest.get(probes["digest"][row])
+        if twin is None and (rows := by_file.get((probes["url"][row], probes["label"][row]))):
+            start, end, channel = (probes[name][row] for name in ("start", "end", "channel"))
+            apart = (others["end"][rows] <= start) | (others["start"][rows] >= end)  # NaN: never
+            if channel >= 0:
+                apart |= ~np.isin(others["channel"][rows], [channel, -1])
+            twin = None if apart.all() else rows[int(apart.argmin())]
+        if twin is not None:
+            twins.append((probes["name"][row], others["name"][twin]))
+    return twins

@@ -61,6 +61,8 @@ def from_store(location: Location, stage: str, options: dict[str, Any]) -> Summa
             from gmia_dist.stages.scan import scan_probes
 
             scan_probes(job, options["probes"], **_reading(options))
+        elif any(_reading(options).values()):
+            raise InputError("--label-pattern and --exclude apply to --probes, which is not given")
         elif stage == "score":
             _forget_search(job.state)
         return _advance(job, stage, stage, options)
@@ -109,7 +111,7 @@ def _advance(job: Job, first: str, last: str, options: dict[str, Any]) -> Summar
     job.tidy(last)
     summary = summarise(job.store, job.state)
     if options.get("protocol") and summary.protocol in ("probes", "trials"):
-        logger.warning("the source names its probes, so --protocol is not used")
+        logger.warning("these are the scores of named probes, to which --protocol does not apply")
     return summary
 
 

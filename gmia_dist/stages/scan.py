@@ -1,5 +1,7 @@
 """Scan: a source becomes the store's table of recordings."""
 
+import logging
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,11 +11,14 @@ import msgspec
 import pandas as pd
 
 from gmia_dist.corpus import Corpus, read_corpus
+from gmia_dist.corpus.tables import some
 from gmia_dist.errors import InputError
 from gmia_dist.locations import Location, is_url, locate
 from gmia_dist.stages.job import Job
 from gmia_dist.store.layout import KINDS, Source, State
 from gmia_dist.store.store import Store, fingerprint
+
+logger = logging.getLogger("gmia_dist")
 
 EXAMPLES = 3
 _SAME_RECORDING = ["url", "start", "end", "channel", "label", "role"]
@@ -69,8 +74,10 @@ def scan(job: Job, scanned: Scanned) -> None:
     """Record the source's recordings beside those of the other sources, which are not reread."""
     store, source = job.store, _with_table(job.store, scanned.source, scanned.corpus)
     if scanned.before and scanned.before != source.table and store.has(scanned.before):
-        urls = scanned.corpus.recordings["url"].tolist()
-        _refuse_unmounted(set(store.get(scanned.before, "url")["url"]) - set(urls))
+        _review_losses(store, scanned.before, scanned.corpus.recordings)
+    for other in scanned.others:
+        if not is_url(other.url) and not Path(other.url).exists():
+            logger.warning("%s is gone, and its recordings stay. --replace drops them", other.url)
     others = [
         each  # unless a repair removed its table
         if store.has(each.table)
@@ -98,9 +105,23 @@ def _with_table(store: Store, source: Source, corpus: Corpus) -> Source:
     return msgspec.structs.replace(source, layout=corpus.layout + passed, table=table)
 
 
-def _refuse_unmounted(gone: set[str]) -> None:
-    """Recordings behind a broken link were not removed: their disk is away."""
-    files = {Path(url) for url in gone if not is_url(url)}
+def _review_losses(store: Store, table: str, found: pd.DataFrame) -> None:
+    """Name the labels that a source has lost, unless it looks as if their disk is away."""
+    before = store.get(table, "url", "label")
+    urls = set(before["url"])
+    if gone := {Path(url) for url in urls - set(found["url"].tolist()) if not is_url(url)}:
+        with store.reading():
+            scanned = store.fs.modified(f"{store.url}/{table}/zarr.json").timestamp()
+        _refuse_unmounted(gone, scanned, most=2 * len(gone) > len(urls))
+    if labels := sorted(set(before["label"]) - set(found["label"].tolist()) - {""}):
+        logger.warning("the source no longer has these labels: %s", some(labels))
+
+
+def _refuse_unmounted(files: set[Path], scanned: float, most: bool) -> None:
+    """Files were not removed if they were behind a link that is broken now, or in a mount point.
+
+    That is a folder that is empty, though unchanged since the scan, or with most files gone.
+    """
     folders = {
         above for folder in {file.parent for file in files} for above in (folder, *folder.parents)
     }
@@ -109,6 +130,12 @@ def _refuse_unmounted(gone: set[str]) -> None:
             raise InputError(
                 f"{path} is a link that leads nowhere, and the store has recordings from it. "
                 "Mount what it points to, or delete the link to remove them."
+            )
+        empty = path in folders and os.access(path, os.R_OK) and not any(path.glob("*"))
+        if empty and (most or path.stat().st_ctime < scanned):
+            raise InputError(
+                f"{path} is empty, and the store has recordings from it. If it is a mount point, "
+                "mount its disk. Otherwise delete the folder to remove them."
             )
 
 

@@ -42,13 +42,16 @@ def score_probes(job: Job, gallery: Gallery, labels: Groups, probed: Index) -> s
     rows = probed.usable("probe")
     probes = Groups.by(probed, rows, probed["group"][rows], sort=False)
     labelled = rows[probed["label"][rows] != ""]
-    if len(seen := background.seen_by_lender(job, gallery.method, probed, labelled)):
+    seen = background.seen_by_lender(job, gallery.method, probed, labelled, gallery.model_path)
+    if len(seen):
         raise InputError(
             f"the borrowed background model was learned from {len(seen):,} of the probes, such as "
             f"{probed['name'][seen[0]]}, so the error rates would be too good. Borrow another."
         )
     if probed.trials is None:
         text = "every probe against every label"
+        if len(labelled) and not set(probes.labels) & set(labels.labels):
+            text += f"; no probe's label, such as {probed['label'][labelled[0]]!r}, is enrolled"
         if (labels.names != labels.labels).any():
             probes = replace(probes, labelled=False)
             text = "every probe against every entry of the trial list, with no targets known"

@@ -102,8 +102,9 @@ def write_gallery(
         empty = labels[template.rows + np.flatnonzero(~signatures.any(axis=1))]
         if len(empty):
             raise InputError(
-                f"label {empty[0]!r} has no signature: its segments add up to zero, once what all "
-                "labels have in common is taken out. Enrol more labels, or more of this one."
+                f"label {empty[0]!r} has no signature: its segments add up to zero, or to no more "
+                "than all labels have in common. Give vectors as they were before their mean was "
+                "subtracted, enrol more recordings, or leave it out with --exclude."
             )
         template.append(np.hstack([signatures, norms]))
     template.close({"features": signatures.shape[1]})

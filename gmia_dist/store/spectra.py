@@ -141,7 +141,7 @@ class Index:
 
 
 def places(names: Iterable[str], among: Iterable[str]) -> Rows:
-    """The position of each name among these distinct ones, or -1."""
+    """The position of each name among these, or -1."""
     positions = {name: position for position, name in enumerate(among)}
     return np.fromiter((positions.get(name, -1) for name in names), np.int64)
 

@@ -4,7 +4,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import psutil
@@ -12,6 +12,8 @@ import pytest
 
 import gmia_dist
 from gmia_dist.errors import InputError, StoreError
+from gmia_dist.synthetic.voices import write_voices
+from tests.cluster.harness import until
 from tests.corpora import (
     COMMAND,
     assert_same_results,
@@ -19,6 +21,7 @@ from tests.corpora import (
     rows_of,
     save,
     write_folder,
+    write_manifest,
     write_protocol,
 )
 from tests.watch import decoded, full_disk
@@ -81,11 +84,22 @@ def test_a_probe_that_is_also_enrolled_is_reported(tmp_path, client):
     assert summary.duplicates == [("0/5.npy", "0/1.npy")]
 
 
+def test_a_probe_that_overlaps_an_enrolled_span_is_reported(tmp_path, client):
+    write_voices(tmp_path, 1, 1, seconds=4)
+    spans = [("enroll", 1, 2), ("probe", "", 1), ("probe", 1.5, 3), ("probe", 2, "")]
+    rows = [("speaker00/0.wav", "a", *span) for span in spans]
+    manifest = write_manifest(tmp_path / "m.csv", rows, ("path", "label", "role", "start", "end"))
+    gmia_dist.scan(manifest, tmp_path / "s.zarr")
+    summary = gmia_dist.extract(tmp_path / "s.zarr", client=client)
+    assert summary.duplicates == [("speaker00/0.wav#t=1.5,3", "speaker00/0.wav#t=1,2")]
+
+
 def test_a_full_disk_is_a_clear_error_and_the_resume_decodes_nothing_again(tmp_path, client):
     corpus, store = write_folder(tmp_path / "c"), tmp_path / "s.zarr"
+    decoded(client)
     with full_disk(client, here=40), pytest.raises(StoreError, match="No space left"):
         gmia_dist.run(corpus, store, client=client)
-    assert len(decoded(client)) >= 24
+    assert len(decoded(client)) == 24
     assert gmia_dist.run(corpus, store, client=client).signatures == 6
     assert decoded(client) == []
 
@@ -117,6 +131,12 @@ def stalled_run(corpus, store, env):
             process.kill()
 
 
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 @pytest.mark.parametrize("how", ["ctrl-c", "sigkill", "lost worker"])
 def test_an_interrupted_run_leaves_no_process_and_resumes(tmp_path, hooked, client, how):
     corpus, store = write_folder(tmp_path / "c", width=4000), tmp_path / "s.zarr"
@@ -131,11 +151,12 @@ def test_an_interrupted_run_leaves_no_process_and_resumes(tmp_path, hooked, clie
         _, messages = process.communicate(timeout=60)
     assert process.returncode == {"ctrl-c": 1, "sigkill": -9, "lost worker": 0}[how]
     assert "Traceback" not in messages
-    _, alive = psutil.wait_procs(family, timeout=3)
-    assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
+    until(lambda: not any(map(is_alive, family)), 30)
+    receipts = [json.loads(part.read_bytes()) for part in store.glob("parts/*/zarr.json")]
+    done = {key for part in receipts for key, *_ in part["attributes"]["receipts"]}
     decoded(client)
     gmia_dist.run(corpus, store, client=client)
-    assert len(decoded(client)) < 25
+    assert len(decoded(client)) == 25 - len(done) < 25
     gmia_dist.run(corpus, tmp_path / "fresh.zarr", client=client)
     assert_same_results(store, tmp_path / "fresh.zarr")
 

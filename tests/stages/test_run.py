@@ -1,9 +1,11 @@
+import shutil
+
 import numpy as np
 import pytest
 import xarray as xr
 
 import gmia_dist
-from gmia_dist.errors import InputError
+from gmia_dist.errors import InputError, StoreError
 from gmia_dist.stages import evaluate, groups, signing
 from gmia_dist.synthetic.faces import write_faces
 from gmia_dist.synthetic.voices import write_voices
@@ -139,6 +141,21 @@ def test_a_borrowed_model_is_never_tested_on_its_own_recordings(tmp_path, client
     assert (again.eer, again.calibrated) == (None, True)
     with pytest.raises(InputError, match="from itself"):
         gmia_dist.enroll(lender, background=lender, client=client)
+
+
+def test_a_borrowed_model_is_judged_by_our_copy_whatever_became_of_the_lender(tmp_path, client):
+    lender, store = tmp_path / "l.zarr", tmp_path / "s.zarr"
+    gmia_dist.run(write_folder(tmp_path / "l", "uvw"), lender, client=client)
+    gmia_dist.run(write_folder(tmp_path / "c", "ab"), store, background=lender, client=client)
+    shutil.rmtree(lender)
+    with pytest.raises(InputError, match="learned from 12 of the probes"):
+        gmia_dist.score(store, probes=tmp_path / "l", client=client)
+    summary = gmia_dist.score(store, probes=write_folder(tmp_path / "new", "xy"), client=client)
+    assert summary.scores == 8 * 2
+    assert "no probe's label, such as 'x', is enrolled" in summary.protocol_description
+    with pytest.raises(StoreError, match="--background"):
+        gmia_dist.enroll(store, client=client)
+    assert gmia_dist.enroll(store, settings={"background.store": ""}, client=client).signatures == 2
 
 
 def test_a_borrowed_model_serves_each_lambda_with_its_own_signatures(tmp_path, client):

@@ -98,6 +98,26 @@ def test_a_linked_folder_that_is_unmounted_keeps_its_people(made, tmp_path, clie
     assert gmia_dist.info(store).signatures == 7
 
 
+def test_empty_folders_are_mount_points_unless_a_few_were_just_emptied(tmp_path, client, caplog):
+    corpus, store, bare = write_folder(tmp_path / "c"), tmp_path / "s.zarr", tmp_path / "bare"
+    bare.mkdir()
+    (corpus / "g").symlink_to(write_folder(tmp_path / "disk", "g") / "g")
+    gmia_dist.run(corpus, store, client=client)
+    (corpus / "g").unlink()
+    (corpus / "g").symlink_to(bare)  # a folder that has been empty since before the scan
+    with pytest.raises(InputError, match="g is empty"):
+        gmia_dist.run(corpus, store, client=client)
+    (corpus / "g").unlink()
+    for file in corpus.glob("a/*"):
+        file.unlink()
+    assert gmia_dist.run(corpus, store, client=client).signatures == 5
+    assert "no longer has these labels: a, g" in caplog.text
+    for file in corpus.glob("[b-e]/*"):
+        file.unlink()
+    with pytest.raises(InputError, match="b is empty"):
+        gmia_dist.run(corpus, store, client=client)
+
+
 def test_a_corpus_that_vanishes_after_the_scan_changes_nothing(made, tmp_path, client):
     corpus, store = made
     save(corpus / "a/0.npy", rows_of("a", 50))
@@ -159,6 +179,9 @@ def test_probes_given_to_score_are_checked_against_the_gallery_and_go_with_a_sca
     summary = gmia_dist.score(store, probes=corpus.parent / "new", client=client)
     assert summary.duplicates == [("1.npy", "a/0.npy")]
     assert [each.recording for each in summary.skipped] == ["2.npy", "3.npy"]
+    assert summary.probes == str(corpus.parent / "new")
+    with pytest.raises(InputError, match="apply to --probes"):
+        gmia_dist.score(store, exclude=["1.npy"], client=client)
     gmia_dist.scan(corpus, store)
     assert gmia_dist.evaluate(store, client=client).protocol == "folds"
 

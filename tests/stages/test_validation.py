@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -106,6 +108,19 @@ def test_a_trial_list_is_scored_as_listed(tmp_path, client):
     ]
     gmia_dist.score(tmp_path / "s.zarr", probes=tmp_path / "c", client=client)
     assert {target for _, target in scores_of(tmp_path / "s.zarr").values()} == {""}
+
+
+def test_no_probe_informs_the_model_from_the_other_side_or_as_a_copy(tmp_path, client):
+    write_voices(tmp_path / "c", 3, 3)
+    options = {"preset": "speech-paper", "settings": {"listed": True}, "client": client}
+    trials, scores = "1 speaker00/0 speaker00/1\n0 speaker01/0 speaker00/1\n", []
+    for name in "plain", "leaky":
+        (listed := tmp_path / f"{name}.txt").write_text(trials)
+        gmia_dist.run(tmp_path / "c", store := tmp_path / f"{name}.zarr", trials=listed, **options)
+        scores.append(scores_of(store)["speaker00/1.wav", "speaker00/0"][0])
+        trials += "1 speaker00/1 speaker00/1\n"
+        shutil.copy(tmp_path / "c/speaker00/1.wav", tmp_path / "c/speaker00/copy.wav")
+    assert scores[0] == pytest.approx(scores[1], abs=1e-6)
 
 
 @pytest.mark.parametrize("asked", [False, True])
