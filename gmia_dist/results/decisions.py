@@ -144,8 +144,8 @@ def _threshold(gallery: Gallery, rate: float, labels: int) -> tuple[float | None
     if calibration is None or not calibration.supports(rate):
         return None, (
             f"No decision: too little data to calibrate a false-accept rate of {rate * 100:g}%. "
-            "Enrol more labels with several recordings each, or borrow a larger store's "
-            "calibration with --background."
+            "Enrol more labels with several recordings each, or give --background a "
+            "larger store that was recorded in the same way."
         )
     threshold = float(gallery.reported(np.array([calibration.threshold(rate, labels)], "f4"))[0])
     kind = "log-likelihood ratios" if gallery.gives_llr else "the preset's own"

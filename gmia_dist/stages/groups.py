@@ -37,6 +37,11 @@ class Groups:
         members = [ordered[first:last] for first, last in zip([0, *ends], ends, strict=False)]
         return cls(index, np.array(unique, object), members)
 
+    @classmethod
+    def each(cls, index: Index, rows: Rows) -> "Groups":
+        """A group for each recording, under its name."""
+        return cls(index, index["name"][rows], list(rows[:, None]))
+
     def __len__(self) -> int:
         return len(self.members)
 

@@ -62,7 +62,7 @@ def read_source(
     if known and before is None and not add:
         raise InputError(
             f"{store.url} was made from {', '.join(known)}, not from {url}.\n"
-            "Use --add to keep what it has and add this source, or --replace to start again."
+            "Use --add to keep what it has and add this source, or --replace to forget it."
         )
     if known and any(each.trials for each in (source, *known.values())):
         raise InputError("a trial list sets the roles of one source. Give it a store of its own.")

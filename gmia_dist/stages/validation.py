@@ -65,7 +65,7 @@ def _folds(job: Job, method: Method, everyone: Groups, informing: Rows) -> Round
     for fold, model in rounds:
         enrolled = Groups(index, labels.names, [m[fold_of[m] != fold] for m in members])
         gallery = sign(job, method, model, enrolled, FOLD_BYTES)
-        probes = _each(index, labels.rows[fold_of[labels.rows] == fold])
+        probes = Groups.each(index, labels.rows[fold_of[labels.rows] == fold])
         matched.append(match_all(job, gallery, len(labels), probes, FOLD_BYTES))
 
     text = f"{len(rounds)}-fold cross-validation, " + (
@@ -112,7 +112,7 @@ def _leave_one_out(job: Job, method: Method, labels: Groups, informing: Rows) ->
     """
     index, matched = labels.index, []
     for turn, own in enumerate(_turns(labels.members)):
-        probes = _each(index, np.array([labels.members[n][turn] for n in own]))
+        probes = Groups.each(index, np.array([labels.members[n][turn] for n in own]))
         model = background.learn(job, method, index, np.setdiff1d(informing, probes.rows))
         rest = [np.delete(m, turn) if len(m) > max(1, turn) else m for m in labels.members]
         full = sign(job, method, model, labels)
@@ -120,7 +120,7 @@ def _leave_one_out(job: Job, method: Method, labels: Groups, informing: Rows) ->
         matched.append(match_left_out(job, full, reduced, len(labels), probes, own))
     text = "leave-one-out; sessions are not kept apart"
     if twins := sum(len(m) - len(set(index["digest"][m])) for m in labels.members):
-        text += f", and {twins} recordings have an identical twin, which flatters the result"
+        text += f", and {twins} recordings are copies of others, which flatters the result"
     return labels.names, matched, text
 
 
@@ -128,7 +128,3 @@ def _turns(members: Sequence[Rows]) -> Iterator[Rows]:
     """For each round, the labels that have a recording to hold out."""
     sizes = np.array(list(map(len, members)))
     return (np.flatnonzero(sizes > max(1, turn)) for turn in range(sizes.max()))
-
-
-def _each(index: Index, rows: Rows) -> Groups:
-    return Groups(index, index["name"][rows], list(rows[:, None]))

@@ -225,6 +225,18 @@ def test_a_small_gallery_borrows_a_larger_stores_model_and_calibration(tmp_path,
         gmia_dist.enroll(small, settings={"lam": "inf"}, client=client)
 
 
+@pytest.mark.parametrize(("channel", "decision"), [(0, "reject"), (10, "undecided")])
+def test_a_borrowed_calibration_must_keep_our_own_labels_apart(tmp_path, client, channel, decision):
+    """A strong channel, which the lender never met, makes all of our recordings alike."""
+    lender, store = tmp_path / "l.zarr", tmp_path / "s.zarr"
+    gmia_dist.run(write_folder(tmp_path / "l", "stuvwxyz", width=200), lender, client=client)
+    for label in "ab":
+        save(tmp_path / "c" / label / "0.npy", rows_of(label, 0, width=200) + channel)
+    gmia_dist.run(tmp_path / "c", store, background=lender, client=client)
+    impostor = save(tmp_path / "b.npy", rows_of("b", 1, width=200) + channel)
+    assert gmia_dist.verify(store, "a", impostor).results[0].decision == decision
+
+
 def test_a_label_whose_rows_cancel_is_named(tmp_path, client):
     write_folder(tmp_path / "c", "ab", recordings=1)
     save(tmp_path / "c/b/1.npy", -rows_of("b", 0))
