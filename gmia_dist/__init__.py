@@ -56,4 +56,9 @@ if not TYPE_CHECKING:
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, "__version__"])
+    from importlib.util import find_spec
+
+    # `help` fetches every name, and the estimator's needs an extra.
+    return sorted(
+        name for name in [*_HOMES, "__version__"] if name != "GMIA" or find_spec("sklearn")
+    )

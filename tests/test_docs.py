@@ -45,6 +45,9 @@ def test_examples_run(folder, page):
         options = {"cwd": folder, "env": {**os.environ, "PATH": path}, "capture_output": True}
         done = subprocess.run([*RUNNERS[language], code], text=True, check=False, **options)
         assert done.returncode == 0, code + done.stderr
+        assert "unusable" not in done.stdout, code
+        for answer in re.findall(r"# prints: (\w+)", code):
+            assert f": {answer} (" in done.stdout
 
 
 def test_links_lead_somewhere():

@@ -1,6 +1,7 @@
 """The commands that weigh a store's results: against other methods, and on a page."""
 
 import re
+from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -53,7 +54,7 @@ def compare(as_json: bool, **options: Any) -> None:
 
     All run on STORE's own spectra and protocol. Its settings and results stay as they are.
     """
-    if options["sweep"] and options["plot"] is None:
+    if options["sweep"] and options["plot"] is None and find_spec("matplotlib"):
         from gmia_dist.reporting import name_of
 
         options["plot"] = f"{name_of(options['store'])}-sweep.png"

@@ -48,7 +48,7 @@ class Mixer:
         if (live & ~alike).any():
             raise UnusableError(
                 f"its {len(live)} channels differ, as in a call with a speaker on each. "
-                "List it in a manifest with a `channel` column (0 is the first)"
+                "Name one, from 0: in a manifest's `channel` column, or for a decision by --channel"
             )
 
     def _loudness_moments(self) -> tuple[np.ndarray, np.ndarray]:

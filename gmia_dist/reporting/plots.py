@@ -132,6 +132,7 @@ def sweep(comparison: Comparison) -> Figure:
     slanted = len(values) * max(map(len, values)) > 60
     axes.set_xticks(places, values, rotation=30 * slanted, ha="right" if slanted else "center")
     axes.set_ylim(bottom=0)
+    axes.tick_params(pad=7)  # clear of a marker at 0
     figure.legend(loc="outside upper center", ncols=2)
     return figure
 
