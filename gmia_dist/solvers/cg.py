@@ -7,18 +7,20 @@ preconditioning" (2021), with sums of neighbouring columns in place of random co
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gmia_dist.solvers.blocks import Pass, PerRow, Terms
-from gmia_dist.solvers.monitor import Monitor, least_eigenvalue, precision
-from gmia_dist.solvers.problem import NEGLIGIBLE, Problem, Survey, weighted_sum
+from gmia_dist.solvers.monitor import FLOAT32_CONDITION, Monitor, least_eigenvalue, precision
+from gmia_dist.solvers.problem import NEGLIGIBLE, Problem, Survey, projections, weighted_sum
 from gmia_dist.solvers.solution import Array
 
 RANK = 256
 SKETCH_BYTES = 2**30  # the most that the sketch may take, with its working copies
 SKETCH_COPIES = 4
-SKETCH_ROWS_PER_RANK = 24  # where passes are cheap, sketching more rows costs more than it saves
+SKETCH_ROWS_PER_RANK = 16  # where passes are cheap, sketching more rows costs more than it saves
 MAX_STRIDE = 4
-SKETCH_TILE_ROWS = 2048
+SKETCH_TILE_ROWS = 1024
+FLOAT32_TRACES = (1e-15, 1e15)  # between which sums of products stay well within its range
 
 
 def sketch_rank(shape: tuple[int, int], room: float) -> int:
@@ -39,8 +41,11 @@ class Preconditioner:
         rank = sketch_rank(blocks.shape, blocks.room)
         spare = blocks.shape[0] // (SKETCH_ROWS_PER_RANK * rank) if blocks.resident else 1
         self.stride = min(max(spare, 1), MAX_STRIDE)
-        dtype = precision(blocks, lam, size, failed_checks=0)
-        work = Pass(partial(_sketch, rank, self.stride), dtype, SKETCH_TILE_ROWS * self.stride)
+        # Whatever the data's type, float32 halves the cost and only has to speed the steps up.
+        narrow = FLOAT32_TRACES[0] < size.trace <= min(FLOAT32_CONDITION * lam, FLOAT32_TRACES[1])
+        dtype: np.dtype[np.floating] = np.dtype("f4" if narrow else "f8")
+        kernel = partial(_sketch, rank, self.stride, dtype)
+        work = Pass(kernel, blocks.dtype, SKETCH_TILE_ROWS * self.stride)
         core, products = blocks.run(work, problem.targets)
 
         # Q = Z core^(-1/2), without the directions that rounding has lost.
@@ -115,13 +120,13 @@ def cg(problem: Problem, lam: float, size: Survey, monitor: Monitor) -> Array:
 
 
 def _pull(vector: Array, rows: Array, targets: PerRow) -> Terms:
-    return (weighted_sum(rows, targets - rows @ vector),)
+    return (weighted_sum(rows, targets - projections(rows, vector)),)
 
 
-def _sketch(rank: int, stride: int, rows: Array, targets: PerRow) -> Terms:
+def _sketch(rank: int, stride: int, dtype: DTypeLike, rows: Array, targets: PerRow) -> Terms:
     """Z'Z and Z'X over every `stride`-th row, for Z = [sums of columns, targets]."""
-    targets = np.full(len(rows), targets, rows.dtype)[::stride]
-    rows = rows[::stride]
+    targets = np.full(len(rows), targets, dtype)[::stride]
+    rows = rows[::stride].astype(dtype, copy=False)
     if rows.strides[1] != rows.itemsize:  # BLAS cannot step over both rows and columns
         rows = np.ascontiguousarray(rows)
     starts = np.arange(rank) * rows.shape[1] // rank

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from gmia_dist.solvers.blocks import Blocks, Pass, PerRow, Terms
-from gmia_dist.solvers.problem import NEGLIGIBLE, Survey, weighted_sum
+from gmia_dist.solvers.problem import NEGLIGIBLE, Survey, projections, weighted_sum
 from gmia_dist.solvers.solution import Array
 
 GRIDS = tuple(np.linspace(0, 1, points) for points in (64, 24, 24))  # each within the last's step
@@ -73,7 +73,7 @@ def lanczos(
 
 
 def _products(vector: Array, rows: Array, _: PerRow) -> Terms:
-    image = rows @ vector
+    image = projections(rows, vector)
     return weighted_sum(rows, image), [image]
 
 

@@ -57,6 +57,11 @@ def finite(trace: float) -> float:
     return float(trace)
 
 
+def projections(rows: Array, vector: Array) -> Array:
+    """X w. For so few results `@` keeps the interpreter's lock, while `dot` copies strided rows."""
+    return np.dot(rows, vector) if rows.flags.forc else rows @ vector
+
+
 def weighted_sum(rows: Array, weights: Any) -> Array:
     """X' weights in float64, with the product in the rows' own precision."""
     weights = np.full(len(rows), weights, rows.dtype)
@@ -65,4 +70,5 @@ def weighted_sum(rows: Array, weights: Any) -> Array:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _survey(rows: Array, targets: PerRow) -> Terms:
-    return np.vecdot(rows, rows).sum(dtype=np.float64), weighted_sum(rows, targets)
+    total = weighted_sum(rows, targets)  # first, as it lets other threads run while it fetches
+    return np.vecdot(rows, rows).sum(dtype=np.float64), total

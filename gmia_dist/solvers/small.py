@@ -6,13 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from gmia_dist.solvers.blocks import CACHE_BYTES, ArrayBlocks, cut, float_type, own_threads
+from gmia_dist.solvers.blocks import ArrayBlocks, cut, float_type, own_threads
 from gmia_dist.solvers.direct import direct
 from gmia_dist.solvers.lambdas import Lambda, parse_lambda
 from gmia_dist.solvers.positive import lanczos
 from gmia_dist.solvers.problem import NEGLIGIBLE, Problem, survey
 from gmia_dist.solvers.solution import Array, Solution
 
+BATCH_BYTES = 4 * 2**20
 FLOAT32_CONDITION = 500  # trace over lambda, up to which a float32 Gram matrix gives 5 digits
 WEAK_MEAN = 1e-2  # |X'1|^2 over the trace, under which the rows may be cancelling; 1 for noise
 LANCZOS_SIDE = 80  # from here, the Lanczos process is faster than an eigendecomposition
@@ -62,7 +63,7 @@ def solve_stack(stack: Array, rule: Lambda, threaded: bool = False) -> Solution:
 
 
 def _batch_size(problem: Array) -> int:
-    return max(1, CACHE_BYTES // max(problem.nbytes, 1))
+    return max(1, BATCH_BYTES // max(problem.nbytes, 1))
 
 
 def _solve_batch(batch: Array, rule: Lambda, vectors: Array, lams: Array) -> None:

@@ -19,7 +19,7 @@ import numpy as np
 from gmia_dist.errors import ConvergenceError
 from gmia_dist.solvers.blocks import Pass, Terms, cut, take
 from gmia_dist.solvers.monitor import Monitor, least_eigenvalue, precision
-from gmia_dist.solvers.problem import NEGLIGIBLE, Problem, Survey
+from gmia_dist.solvers.problem import NEGLIGIBLE, Problem, Survey, projections
 from gmia_dist.solvers.solution import Array
 
 SUBSET_ROWS = 256
@@ -178,7 +178,7 @@ def _update(
 
     along, by = np.zeros_like(vector), np.empty_like(wanted)
     for places, rows, factor in prepared:
-        misfit = wanted[places] - rows @ (vector + along).astype(rows.dtype)
+        misfit = wanted[places] - projections(rows, (vector + along).astype(rows.dtype))
         by[places] = step = cho_solve((factor.T, False), misfit, check_finite=False)
         along += step.astype(rows.dtype) @ rows
     return along, by
@@ -187,5 +187,5 @@ def _update(
 def _check(vector: Array, rows: Array, values: Array) -> Terms:
     """|r - lambda c - X w|^2, and X'c."""
     wanted, weights = values.T.copy()
-    misfit = wanted - rows @ vector
+    misfit = wanted - projections(rows, vector)
     return misfit @ misfit, weights @ rows

@@ -161,7 +161,7 @@ def memory(options):
     if fewer := iterations_needed("sparse_cg", X, lam, answer, limit=count):
         solver, count = "sparse_cg", fewer
     with warnings.catch_warnings(action="ignore"):
-        peer, found = timed(lambda: ridge(X, lam, solver=solver, tol=0, max_iter=count))
+        peer, found = timed(lambda: ridge(X, lam, solver=solver, tol=0, max_iter=count), 2)
     errors = f"error {distance(solution.vector, answer):.0e} (peer {distance(found, answer):.0e})"
     note = f"{solution.method}, {solution.passes} passes, {errors}"
     name = f"Ridge ({solver}, {count} iterations)"
