@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from gmia_dist.solvers.solution import Array
 
-CACHE_BYTES = 8 * 2**20  # a tile this large is still in the processor's cache for a second product
+CACHE_BYTES = 4 * 2**20  # a tile this large is still in the processor's cache for a second product
 CACHE_ROWS = range(8, 4097)  # fewer waste calls; more lose digits in a float32 sum
 
 Terms = tuple[Any, ...]
