@@ -4,6 +4,7 @@ Audio is cut afresh from the audiobooks under GMIA_TEST_DATA, so no two files ar
 labels serve for timing only.
 """
 
+import multiprocessing
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -42,7 +43,12 @@ def once(path, make):
         draft = path.with_name(f"draft-{path.name}")
         shutil.rmtree(draft, ignore_errors=True)
         path.parent.mkdir(parents=True, exist_ok=True)
-        make(draft)
+        # In a child, because the peak memory of every command we time starts from ours.
+        child = multiprocessing.get_context("fork").Process(target=make, args=[draft])
+        child.start()
+        child.join()
+        if child.exitcode:
+            raise SystemExit(f"could not make {path}")
         draft.rename(path)
     return path
 
