@@ -1,4 +1,18 @@
-"""Users' text on a terminal."""
+"""Users' text: as a label, and on a terminal."""
+
+import re
+import unicodedata
+
+# Soft hyphens, zero-width spaces and marks of direction. Joiners spell words, and so stay.
+INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+ODD_SPACE = re.compile(r"[^\S\x00-\x7f]")
+
+
+def clean_label(text: str) -> str:
+    """The one spelling of labels that look alike: composed, with plain spaces and none around."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", ODD_SPACE.sub(" ", INVISIBLE.sub("", text)))
+    return text.strip()
 
 
 def printable(text: str) -> str:

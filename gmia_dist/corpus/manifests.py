@@ -7,6 +7,7 @@ import pandas as pd
 
 from gmia_dist.corpus import labels, listing
 from gmia_dist.corpus.recordings import (
+    EXTRA,
     Corpus,
     Request,
     check_spans,
@@ -16,11 +17,11 @@ from gmia_dist.corpus.recordings import (
 )
 from gmia_dist.corpus.tables import Table, find_table, refuse, some
 from gmia_dist.errors import InputError
-from gmia_dist.media.view import EYES
+from gmia_dist.media.view import BOX, EYES
 
 log = logging.getLogger("gmia_dist")
 
-NUMBERS = ["start", "end", "channel", *EYES]
+NUMBERS = ["start", "end", "channel", *EYES, *BOX]
 COLUMNS = {
     "path": ["path", "file", "filename", "file_name", "filepath", "file_path"],
     "label": ["label", "speaker", "speaker_id", "client_id", "person", "subject"],
@@ -30,6 +31,7 @@ ROLES = {
     **dict.fromkeys(["enroll", "enrol", "enrollment", "enrolment"], "enroll"),
     "probe": "probe",
     "background": "background",
+    "calibration": "calibration",
 }
 
 
@@ -38,7 +40,14 @@ def read_manifest(location: str, request: Request) -> Corpus:
     table = find_table(location, COLUMNS, required=["path"])
     # Common Voice leaves the quotes in its sentences unescaped, and keeps its audio in clips/.
     common_voice = {"client_id", "sentence"} <= set(table.headings)
+    further = {
+        EXTRA + h: n for n, h in enumerate(table.headings) if h and n not in table.columns.values()
+    }
+    known = list(table.columns)
+    table.columns.update(further)
     cells = table.read(quoted=not (common_voice and table.separator == "\t"))
+    if "channel" in cells and cells["channel"].str.contains("[a-zA-Z]").any():
+        cells = cells.rename(columns={"channel": EXTRA + "channel"})
     listed = len(cells)
     if not listed:
         raise InputError(f"{location} has a header but no recordings")
@@ -72,9 +81,8 @@ def read_manifest(location: str, request: Request) -> Corpus:
             "%s: passed over lines that repeat others: %s", location, some(rows.index[repeated])
         )
         rows = rows[~repeated]
-    unused = [h for n, h in enumerate(table.headings) if h and n not in table.columns.values()]
-    layout = f"manifest with {', '.join(table.columns)}"
-    layout += f" (not used: {some(unused)})" if unused else ""
+    rows = rows.join(cells.filter(like=EXTRA))
+    layout = f"manifest with {', '.join(known)}"
     medium = listed_medium(location, rows, request.medium)
     return Corpus(
         medium, "Common Voice table" if common_voice else layout, listed - len(rows), rows
@@ -143,7 +151,7 @@ def _roles(location: str, cells: pd.DataFrame, default: str | None) -> pd.Series
     if "enroll" not in meanings.values():
         meanings[""] = "enroll"
     roles = words.map(meanings)
-    advice = "A role is enroll, probe or background."
+    advice = "A role is enroll, probe, background or calibration."
     refuse(location, words[roles.isna()], "{!r} is not a role", advice)
     return roles
 

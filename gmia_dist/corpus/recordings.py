@@ -13,7 +13,8 @@ from gmia_dist.corpus import kinds, listing
 from gmia_dist.corpus.tables import refuse
 from gmia_dist.errors import InputError
 from gmia_dist.media.sound import MAX_CHANNELS
-from gmia_dist.media.view import EYES
+from gmia_dist.media.view import BOX, EYES
+from gmia_dist.text import clean_label
 
 # Every column, in order, with the value that means "not given".
 DEFAULTS: dict[str, Any] = {
@@ -28,8 +29,9 @@ DEFAULTS: dict[str, Any] = {
     "start": np.nan,
     "end": np.nan,
     "channel": -1,
-    **dict.fromkeys(EYES, np.nan),
+    **dict.fromkeys(EYES + BOX, np.nan),
 }
+EXTRA = "extra:"  # before the heading of each further column of a manifest
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,11 @@ def exclusion(globs: Sequence[str]) -> Callable[[str], object] | None:
 def complete(rows: pd.DataFrame) -> pd.DataFrame:
     """Add the columns that a source did not give, and name each row's group."""
     rows = rows.assign(**{name: value for name, value in DEFAULTS.items() if name not in rows})
+    rows["label"] = rows["label"].map(clean_label)
     probe_ids = rows["group"].where(rows["group"] != "", rows["name"])
     entries = rows["label"].where(rows["role"] == "enroll", "")
-    return rows.assign(group=probe_ids.where(rows["role"] == "probe", entries))[list(DEFAULTS)]
+    rows["group"] = probe_ids.where(rows["role"].isin(["probe", "calibration"]), entries)
+    return rows[[*DEFAULTS, *(name for name in rows if name.startswith(EXTRA))]]
 
 
 def find_files(location: str, paths: pd.Series, folder: str, advice: str) -> pd.DataFrame:

@@ -104,8 +104,9 @@ def apply_trials(corpus: Corpus, location: str) -> Corpus:
     trials, recordings = read_trials(location), corpus.recordings
     finder = _Finder(recordings, listing.parent(location))
     was_probe = (recordings["role"] == "probe").to_numpy()
+    apart = (recordings["role"] == "calibration").to_numpy()
     groups = _rows_by(recordings["group"].tolist(), np.flatnonzero(was_probe).tolist())
-    speakers = _rows_by(recordings["label"].tolist(), np.flatnonzero(~was_probe).tolist())
+    speakers = _rows_by(recordings["label"].tolist(), np.flatnonzero(~was_probe & ~apart).tolist())
     unknown: list[str] = []
     ambiguous: list[str] = []
 
@@ -136,12 +137,15 @@ def apply_trials(corpus: Corpus, location: str) -> Corpus:
     )
 
     listed_names = probed | {finder.names[row] for rows in entries.values() for row in rows}
-    unlisted = ~was_probe & ~recordings["name"].isin(listed_names).to_numpy()
+    unlisted = ~was_probe & ~apart & ~recordings["name"].isin(listed_names).to_numpy()
     cast = [(row, "enroll", entry) for entry, rows in entries.items() for row in rows]
     cast += [(row, "probe", probe) for probe, rows in probes.items() for row in rows]
     cast += [(row, "background", "") for row in np.flatnonzero(unlisted).tolist()]
+    cast += [(row, "calibration", recordings["group"].iat[row]) for row in np.flatnonzero(apart)]
     order, roles, ids = map(list, zip(*sorted(cast), strict=True))
-    trials = _distinct(location, trials.assign(probe=trials["probe"].map(probe_ids)))
+    trials = _distinct(
+        location, trials.assign(probe=trials["probe"].map(probe_ids), probe_id=trials["probe"])
+    )
     return replace(
         corpus,
         layout=f"{corpus.layout}; {len(trials):,} listed trials",
@@ -168,7 +172,7 @@ def _check_ids(
 def _distinct(location: str, trials: pd.DataFrame) -> pd.DataFrame:
     if not trials.duplicated(["group", "probe"]).any():
         return trials
-    distinct = trials.drop_duplicates()
+    distinct = trials.drop_duplicates(["group", "probe", "target"])
     refuse(
         location,
         distinct["probe"][distinct.duplicated(["group", "probe"])],

@@ -66,7 +66,7 @@ def test_spans_channels_sessions_and_groups(read):
 
 def test_eye_positions(read):
     rows = read("path,label,Left eye X,left_eye_y,right-eye-x,right_eye_y\nd/a.wav,x,1,2,3.5,4\n")
-    assert rows.loc[0, "left_eye_x":].tolist() == [1, 2, 3.5, 4]
+    assert rows.loc[0, "left_eye_x":"right_eye_y"].tolist() == [1, 2, 3.5, 4]
 
 
 def test_role_probe_takes_the_probe_rows_or_else_all(read):

@@ -12,7 +12,7 @@ def read(tree):
         folder = tree(*FILES, trials=trials, **files)
         corpus = read_corpus(folder / source, trials=folder / "trials")
         cast = corpus.recordings[["name", "role", "group"]]
-        return cast.to_numpy().tolist(), corpus.trials.to_numpy().tolist()
+        return cast.to_numpy().tolist(), corpus.trials.iloc[:, :3].to_numpy().tolist()
 
     return read
 
@@ -82,5 +82,5 @@ def test_the_voxceleb_list(real_data, tree):
     folder = tree(*{f"wav/{name}" for line in lines for name in line[1:]})
     corpus = read_corpus(folder, trials=location)
     listed = dict.fromkeys((a, f"wav/{b}", int(flag)) for flag, a, b in lines)
-    assert list(corpus.trials.itertuples(index=False, name=None)) == list(listed)
+    assert list(corpus.trials.iloc[:, :3].itertuples(index=False, name=None)) == list(listed)
     assert corpus.recordings["label"].nunique() == 40
