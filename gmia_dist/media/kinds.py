@@ -10,7 +10,7 @@ _KINDS = {
     "nothing but zeros at its start, as after an interrupted copy": rb"\0+\Z",
     "a Git LFS pointer. Fetch the file with: git lfs pull": rb"version https://git-lfs",
     "the metadata that macOS keeps beside a file": rb"\0\x05\x16\x07",
-    "an archive. Unpack it": rb"PK\3\4|\x1f\x8b|BZh|\xfd7zXZ|7z\xbc\xaf|Rar!|.{257}ustar",
+    "an archive. Unpack it": rb"PK\x03\x04|\x1f\x8b|BZh|\xfd7zXZ|7z\xbc\xaf|Rar!|.{257}ustar",
     "a PDF or PostScript document": rb"%PDF|%!PS",
     "a NumPy array": rb"\x93NUMPY",
     "a MIDI score": rb"MThd",
