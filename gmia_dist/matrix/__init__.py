@@ -10,8 +10,8 @@ import numpy as np
 
 from gmia_dist.errors import InputError
 from gmia_dist.locations import replacing
-from gmia_dist.matrix.job import Job
 from gmia_dist.matrix.priors import Priors
+from gmia_dist.matrix.request import SolveRequest
 from gmia_dist.matrix.sources import as_matrix, open_matrix
 from gmia_dist.solvers import Solution, parse_lambda
 from gmia_dist.solvers.monitor import MAX_PASSES, TOLERANCE
@@ -102,8 +102,10 @@ def gmia(
         lam = "relative:1" if noise_cov is None else 1
     matrix = as_matrix(X)
     priors = Priors.checked(matrix.shape, prior_mean, prior_cov, noise_cov, targets)
-    job = Job(parse_lambda(lam), method, priors, tol, max_passes, subset_size, seed, checkpoint)
-    solution = job.run(
+    request = SolveRequest(
+        parse_lambda(lam), method, priors, tol, max_passes, subset_size, seed, checkpoint
+    )
+    solution = request.run(
         matrix,
         client=client,
         scheduler=scheduler,

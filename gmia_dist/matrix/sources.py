@@ -5,8 +5,7 @@ import logging
 import math
 import sys
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from gmia_dist.solvers.solution import Array
 READ_BYTES = 16 * 2**20  # asked of a file at once, unless one of its chunks is larger
 
 Matrix = Any  # a NumPy array, a Dask array, or a Stored
+Box = tuple[slice, ...]  # a start and a stop on each axis
 
 
 class Stored:
@@ -32,9 +32,12 @@ class Stored:
     def __init__(self, name: str, opener: Callable[[], Any]) -> None:
         array = opener()
         self.name, self.opener = name, opener
+        self.key = f"matrix-{uuid.uuid4().hex}"  # the topic under which workers report gaps
+        self.warned = False
         self.shape, self.dtype = array.shape, np.dtype(array.dtype)
         self.ndim, self.nbytes = len(self.shape), math.prod(self.shape) * self.dtype.itemsize
         self.chunk = getattr(array, "chunks", (1,) * self.ndim)  # the least that can be read
+        self.fill = (array.fill_value or 0) if _is(array, "zarr", "Array") else None
 
         cell = list(self.chunk)  # as many neighbouring chunks as one read takes
         by_columns = isinstance(array, np.ndarray) and array.flags.fnc
@@ -44,26 +47,16 @@ class Stored:
         self.cell = tuple(cell)
 
     def read(self, box: Sequence[slice]) -> Array:
-        """The values within a start and a stop on each axis."""
-        sides = [
-            [
-                slice(max(start, side.start), min(start + step, side.stop))
-                for start in range(side.start - side.start % step, side.stop, step)
-            ]
-            for side, step in zip(box, self.cell, strict=True)
-        ]
-        cells = list(itertools.product(*sides))
+        """The values within a box."""
+        cells = list(_pieces(box, self.cell))
         if len(cells) == 1:
             return self._read_cell(cells[0])
         values = np.empty([side.stop - side.start for side in box], self.dtype)
         for cell in cells:
-            place = [
-                slice(c.start - b.start, c.stop - b.start) for c, b in zip(cell, box, strict=True)
-            ]
-            values[tuple(place)] = self._read_cell(cell)
+            values[_within(box, cell)] = self._read_cell(cell)
         return values
 
-    def _read_cell(self, cell: tuple[slice, ...]) -> Array:
+    def _read_cell(self, cell: Box) -> Array:
         try:
             values = self.opener()[cell]
         except MemoryError:
@@ -71,11 +64,46 @@ class Stored:
         except Exception as error:  # each codec and file system has errors of its own
             cause = str(error)  # not chained, since it may not survive the trip from a worker
         else:
+            if self.fill is not None:
+                self._find_gaps(cell, values)
             return np.array(values) if isinstance(values, np.memmap) else values
         raise InputError(
             f"cannot read {self.name}: {cause}\nCheck that it is intact, and that every worker "
             "reaches it by that name."
         )
+
+    def _find_gaps(self, cell: Box, values: Array) -> None:
+        chunks = (values[_within(cell, piece)] for piece in _pieces(cell, self.chunk))
+        if any(chunk.flat[0] == self.fill and (chunk == self.fill).all() for chunk in chunks):
+            try:
+                sys.modules["distributed"].get_worker().log_event(self.key, "gap")
+            except (KeyError, ValueError):  # not on a worker
+                self.warn_of_gaps()
+
+    def warn_of_gaps(self, _event: object = None) -> None:
+        """Zarr leaves out a chunk of fill values too, so a missing one cannot be an error."""
+        if not self.warned:
+            self.warned = True
+            logging.getLogger("gmia_dist").warning(
+                f"{self.name} lacks some of its chunks, or they hold only {self.fill}, which is "
+                "how they read. Was it written in full?"
+            )
+
+
+def _pieces(box: Sequence[slice], steps: Sequence[int]) -> Iterator[Box]:
+    """The parts into which a regular grid cuts a box."""
+    sides = (
+        [
+            slice(max(start, side.start), min(start + step, side.stop))
+            for start in range(side.start - side.start % step, side.stop, step)
+        ]
+        for side, step in zip(box, steps, strict=True)
+    )
+    return itertools.product(*sides)
+
+
+def _within(box: Sequence[slice], part: Box) -> Box:
+    return tuple(slice(p.start - b.start, p.stop - b.start) for p, b in zip(part, box, strict=True))
 
 
 class Slab:
@@ -136,26 +164,8 @@ def _from_zarr(array: Any) -> Matrix:
         return np.asarray(array)
     if isinstance(store, zarr.storage.LocalStore):  # workers have folders of their own
         store = zarr.storage.LocalStore(store.root.resolve(), read_only=True)
-    _warn_of_gaps(array)
     opener = partial(zarr.open_array, store, path=array.path, mode="r")
     return Stored(str(array.store_path), partial(opener, zarr_format=array.metadata.zarr_format))
-
-
-def _warn_of_gaps(array: Any) -> None:
-    """Zarr leaves out a chunk of fill values too, so a missing one cannot be an error."""
-    from zarr.core.sync import collect_aiterator
-
-    sides = zip(array.shape, array.shards or array.chunks, strict=True)
-    with suppress(Exception):  # not every store can be listed
-        # `nchunks_initialized` takes time by the square of their number.
-        keys = collect_aiterator(array.store.list_prefix(f"{array.path}/".lstrip("/")))
-        held = sum(key[-1].isdigit() for key in keys)
-        if keys and held < math.prod(-(-length // step) for length, step in sides):
-            logging.getLogger("gmia_dist").warning(
-                "%s lacks some of its chunks, which read as %s. Was it written in full?",
-                array.store_path,
-                array.fill_value,
-            )
 
 
 def open_matrix(location: str) -> Matrix:

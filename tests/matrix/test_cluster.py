@@ -11,8 +11,8 @@ from numpy.testing import assert_array_equal
 from gmia_dist import gmia
 from gmia_dist.cluster import connect
 from gmia_dist.errors import ClusterError, InputError
-from gmia_dist.matrix import cluster, sources, tracking
-from gmia_dist.matrix.local import InProcess
+from gmia_dist.matrix import on_workers, sources, tracking
+from gmia_dist.matrix.in_process import InProcess
 from gmia_dist.solvers import parse_lambda, solve_many
 from tests.solvers.reference import closed_form, distance, spectra_like
 
@@ -20,14 +20,14 @@ from tests.solvers.reference import closed_form, distance, spectra_like
 @pytest.fixture
 def room(monkeypatch):
     """Makes the plan count on so many bytes a task, so that small matrices act as large ones."""
-    start = cluster.Cluster.__init__
+    start = on_workers.Cluster.__init__
 
     def limit(nbytes):
         def start_limited(self, client):
             start(self, client)
             self.resources = replace(self.resources, room=nbytes)
 
-        monkeypatch.setattr(cluster.Cluster, "__init__", start_limited)
+        monkeypatch.setattr(on_workers.Cluster, "__init__", start_limited)
         monkeypatch.setattr(sources, "READ_BYTES", nbytes // 16)
 
     return limit
@@ -80,7 +80,7 @@ def test_a_label_spread_over_workers_agrees_with_one_solved_whole(client, room, 
 def test_auto_weighs_lambda_against_the_scale_of_the_data(client, tmp_path, scale, method):
     X = np.full((4000, 3000), scale / 3000**0.5, np.float32)
     matrix = sources.as_matrix(stored(tmp_path / "X", X, (500, 3000)))
-    for place, data in (cluster.Cluster(client), matrix), (InProcess(), X):
+    for place, data in (on_workers.Cluster(client), matrix), (InProcess(), X):
         assert place.choose_method(data, parse_lambda(1)) == method
 
 

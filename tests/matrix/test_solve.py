@@ -2,6 +2,7 @@
 
 import json
 
+import fsspec
 import numpy as np
 import pytest
 import zarr
@@ -10,7 +11,8 @@ from click.testing import CliRunner
 from gmia_dist import solve
 from gmia_dist.cli.solve import solve as command
 from gmia_dist.errors import ConvergenceError, InputError
-from gmia_dist.matrix import sources
+from gmia_dist.matrix import request, sources
+from tests.cluster import s3
 from tests.solvers.reference import closed_form, distance, spectra_like
 
 X = spectra_like(200, 60, np.float32)
@@ -37,14 +39,27 @@ def test_formats(client, folder, path):
     assert distance(np.load("w.npy"), closed_form(X, 0.5)) < 1e-6
 
 
-@pytest.mark.parametrize("shards", [None, (100, 60)])
-def test_a_half_written_array_is_pointed_out(caplog, shards):
-    array = zarr.create_array("X.zarr", shape=X.shape, dtype="f4", chunks=(50, 60), shards=shards)
-    for rows, partly in (100, True), (200, False):
-        array[:rows] = X[:rows]
+def test_wildcards_in_an_s3_path_are_text():
+    names = ["X1", "X[1]", "X*", "X?"]
+    with s3.serving(s3.Server()):
+        fsspec.filesystem("s3").mkdir("bucket")
+        for number, name in enumerate(names):
+            zarr.create_array(f"s3://bucket/{name}", data=X[number::4], chunks=(20, 60))
+        for number, name in enumerate(names):
+            found = solve(f"s3://bucket/{name}", "w.npy", 0.5)
+            assert distance(found.vector, closed_form(X[number::4], 0.5)) < 1e-6
+
+
+@pytest.mark.parametrize("on_workers", [False, True])
+@pytest.mark.parametrize("shards", [None, (100, 60), (200, 60)])
+def test_a_half_written_array_is_pointed_out(client, caplog, monkeypatch, shards, on_workers):
+    monkeypatch.setattr(request, "_current_client", lambda: client if on_workers else None)
+    array = zarr.create_array("X.zarr", shape=X.shape, dtype="f4", chunks=(50, 30), shards=shards)
+    for columns, warnings in (30, 1), (60, 0):
+        array[:, :columns] = X[:, :columns]
         caplog.clear()
         solve("X.zarr", "w.npy", 0.5)
-        assert ("lacks some of its chunks" in caplog.text) == partly
+        assert caplog.text.count("lacks some of its chunks") == warnings
 
 
 @pytest.mark.parametrize("method", ["cg", "subset"])

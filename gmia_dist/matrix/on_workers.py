@@ -17,7 +17,7 @@ from gmia_dist.cluster.waiting import result
 from gmia_dist.errors import ClusterError
 from gmia_dist.matrix import plan
 from gmia_dist.matrix.cluster_blocks import ClusterBlocks
-from gmia_dist.matrix.local import FREE_SHARE
+from gmia_dist.matrix.in_process import FREE_SHARE
 from gmia_dist.matrix.sources import Matrix, Stored, as_dask, chunk_lengths
 from gmia_dist.solvers.blocks import Blocks
 from gmia_dist.solvers.lambdas import Lambda
@@ -30,11 +30,13 @@ LEAST_SHARE = 0.1  # of a worker's limit, taken as usable however low that is
 
 
 @contextmanager
-def on_cluster(arguments: Mapping[str, Any]) -> Iterator["Cluster"]:
+def on_cluster(matrix: Matrix, arguments: Mapping[str, Any]) -> Iterator["Cluster"]:
     """Connect, and report the cluster's failures in our terms."""
     with connect(**arguments) as client, warnings.catch_warnings():
         # A vector of millions of values has to travel in the graph, to outlive any one worker.
         warnings.filterwarnings("ignore", "Sending large graph")
+        if isinstance(matrix, Stored):
+            client.subscribe_topic(matrix.key, matrix.warn_of_gaps)
         try:
             yield Cluster(client)
         except (KilledWorker, CancelledError) as error:
@@ -42,6 +44,8 @@ def on_cluster(arguments: Mapping[str, Any]) -> Iterator["Cluster"]:
                 f"the cluster lost part of the solve: {error}\nIf workers ran out of memory, give "
                 "them more, or store the matrix in smaller chunks."
             ) from error
+        if isinstance(matrix, Stored):
+            client.unsubscribe_topic(matrix.key)
 
 
 class Cluster:

@@ -14,7 +14,7 @@ import numpy as np
 
 from gmia_dist.errors import ConvergenceError, InputError
 from gmia_dist.matrix import plan
-from gmia_dist.matrix.local import InProcess
+from gmia_dist.matrix.in_process import InProcess
 from gmia_dist.matrix.priors import Priors
 from gmia_dist.matrix.sources import Matrix, Stored, as_dask, load
 from gmia_dist.matrix.tracking import Tracker, read_checkpoint
@@ -49,7 +49,7 @@ class Place(Protocol):
 
 
 @dataclass(frozen=True)
-class Job:
+class SolveRequest:
     """The arguments of `gmia`, apart from the matrix and the cluster."""
 
     rule: Lambda
@@ -87,9 +87,9 @@ class Job:
             cluster["client"] = _current_client()
             if cluster["client"] is None and matrix.nbytes <= IN_PROCESS_BYTES:
                 return self._solve_all(load(matrix), InProcess())
-        from gmia_dist.matrix.cluster import on_cluster
+        from gmia_dist.matrix.on_workers import on_cluster
 
-        with on_cluster(cluster) as place:
+        with on_cluster(matrix, cluster) as place:
             return self._solve_all(matrix, place)
 
     def _solve_all(self, stack: Matrix, place: Place) -> Solution:
