@@ -1,12 +1,12 @@
 """The names that users choose among. Light to import, since `--help` lists them."""
 
-# name: its Extractor and its Method, within gmia_dist.frontends
-PRESETS = {
-    "speech": ("speech:SpeechFeatures", "speech:Speech"),
-    "speech-paper": ("speech_paper:PaperSpectra", "speech_paper:PaperSpeech"),
-    "faces": ("face.extractor:FaceExtractor", "faces:Faces"),
-    "faces-paper": ("face.extractor:FaceExtractor", "faces_paper:PaperFaces"),
-    "vectors": ("vectors:VectorRows", "vectors:Vectors"),
+PRESETS = {  # the built-in ones, each with its front end
+    "speech": "gmia_dist.frontends.speech.preset:Speech",
+    "speech-paper": "gmia_dist.frontends.speech.paper:PaperSpeech",
+    "faces": "gmia_dist.frontends.faces.preset:Faces",
+    "faces-paper": "gmia_dist.frontends.faces.paper:PaperFaces",
+    "vectors": "gmia_dist.frontends.vectors:Vectors",
 }
+ENTRY_POINTS = "gmia_dist.presets"  # the group under which other packages add theirs
 DEFAULT_PRESETS = {"audio": "speech", "image": "faces", "vectors": "vectors"}
 PROTOCOLS = ("folds", "alternate", "leave-one-out", "none")

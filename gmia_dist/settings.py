@@ -7,18 +7,19 @@ from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Meta
 
 from gmia_dist.errors import InputError
-from gmia_dist.frontends.base import Extractor, Method
-from gmia_dist.presets import PRESETS
+from gmia_dist.frontends.base import FrontEnd
+from gmia_dist.presets import ENTRY_POINTS, PRESETS
 from gmia_dist.scoring.metrics import Costs
 from gmia_dist.solvers import parse_lambda
 
 _ALIASES = {"lambda": "lam"}
+_Section = TypeVar("_Section")
 
 
 class BackgroundSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,11 +39,10 @@ class Validation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Settings(NamedTuple):
-    """Everything that shapes a store's results, a section each."""
+    """Everything that shapes a store's results. The front end's fields make two sections."""
 
     preset: str
-    extract: Extractor
-    enroll: Method
+    front_end: FrontEnd
     background: BackgroundSettings
     validation: Validation
     evaluate: Costs
@@ -50,29 +50,33 @@ class Settings(NamedTuple):
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Settings":
         """The preset that `stored` names, with the values that it holds."""
-        sections: dict[str, Any] = {}
-        for name, kind in _sections(stored["preset"]).items():
-            try:
-                sections[name] = msgspec.convert(stored.get(name, {}), kind, strict=False)
-            except msgspec.ValidationError as error:
-                cause, _, field = str(error).partition(" - at `$")
-                cause = cause.replace("got `null`", "got nothing finite")
-                raise InputError(f"setting {name}{field.rstrip('`')}: {cause}") from error
-        rule, value = parse_lambda(sections["enroll"].lam)
+        kind = front_end_of(stored["preset"])
+        fields = {**stored.get("extract", {}), **stored.get("enroll", {})}
+        front_end = _converted(fields, kind)
+        rule, value = parse_lambda(front_end.lam)
         if rule == "absolute":  # one spelling, so that one lambda gives one key
             lam = value if math.isfinite(value) else "inf"
-            sections["enroll"] = msgspec.structs.replace(sections["enroll"], lam=lam)
-        return cls(stored["preset"], **sections)
+            front_end = msgspec.structs.replace(front_end, lam=lam)
+        return cls(
+            stored["preset"],
+            front_end,
+            _converted(stored.get("background", {}), BackgroundSettings, "background"),
+            _converted(stored.get("validation", {}), Validation, "validation"),
+            _converted(stored.get("evaluate", {}), Costs, "evaluate"),
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Every value, defaults included, as JSON holds it."""
         stored: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self._asdict()))
-        return stored
+        split: dict[str, Any] = {"preset": self.preset, "extract": {}, "enroll": {}}
+        for name, value in stored.pop("front_end").items():
+            split[_section_of(name, type(self.front_end))][name] = value
+        return split | stored
 
     def changed(self, changes: Mapping[str, object]) -> "Settings":
         """These settings with some replaced. A key is `section.name`, or a name by itself."""
         stored = self.to_dict()
-        known = [f"{name}.{key}" for name in _sections(self.preset) for key in stored[name]]
+        known = [f"{name}.{key}" for name in list(stored)[1:] for key in stored[name]]
         for key, value in _flattened(changes):
             section, name = _full_key(key, known, self.preset).split(".")
             stored[section][name] = _typed(value, stored[section][name])
@@ -90,28 +94,53 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: nested too deeply. A setting is a value or a list.") from error
     return {key.lower(): value for key, value in config.items()}
 
 
-def _sections(preset: str) -> dict[str, type[msgspec.Struct]]:
-    if preset not in PRESETS:
-        raise InputError(f"unknown preset {preset!r}. Choose from {', '.join(PRESETS)}.")
-    extractor, method = (resolve_name(f"gmia_dist.frontends.{name}") for name in PRESETS[preset])
-    return {
-        "extract": extractor,
-        "enroll": method,
-        "background": BackgroundSettings,
-        "validation": Validation,
-        "evaluate": Costs,
-    }
+def front_end_of(preset: str) -> type[FrontEnd]:
+    """The class of a preset that is built in, or that an installed package adds."""
+    if preset in PRESETS:
+        return resolve_name(PRESETS[preset])
+    from importlib.metadata import entry_points  # reads every installed package's metadata
+
+    added = entry_points(group=ENTRY_POINTS)
+    if preset not in added.names:
+        names = ", ".join([*PRESETS, *sorted(added.names)])
+        raise InputError(f"unknown preset {preset!r}. Choose from {names}, or install its package.")
+    try:
+        kind = added[preset].load()
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"preset {preset!r}: cannot load {added[preset].value}: {error}"
+        ) from error
+    if not (isinstance(kind, type) and issubclass(kind, FrontEnd)):
+        raise InputError(f"preset {preset!r}: {added[preset].value} is not a subclass of FrontEnd")
+    return kind
 
 
-def _flattened(changes: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+def _section_of(field: str, kind: type[Any]) -> str:
+    return "enroll" if field in ("lam", *kind.enroll_settings) else "extract"
+
+
+def _converted(values: object, kind: type[_Section], section: str = "") -> _Section:
+    try:
+        return msgspec.convert(values, kind, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, field = str(error).partition(" - at `$")
+        cause = cause.replace("got `null`", "got nothing finite")
+        section = section or _section_of(field.strip(".`"), kind)
+        raise InputError(f"setting {section}{field.rstrip('`')}: {cause}") from error
+
+
+def _flattened(changes: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    """Each value under its dotted key. Whatever is nested below a section is a value."""
     for key, value in changes.items():
         if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from ((f"{key}.{name}", inner) for name, inner in value.items())
         else:
-            yield f"{prefix}{key}", value
+            yield key, value
 
 
 def _full_key(typed: str, known: list[str], preset: str) -> str:

@@ -11,7 +11,7 @@ FACES = Settings.from_dict({"preset": "faces"})
 @pytest.mark.parametrize("preset", PRESETS)
 def test_settings_survive_the_store(preset):
     settings = Settings.from_dict({"preset": preset}).changed({"lam": np.inf})
-    assert settings.enroll.lam == "inf"
+    assert settings.front_end.lam == "inf"
     assert Settings.from_dict(settings.to_dict()) == settings
 
 
@@ -45,10 +45,26 @@ def test_a_wrong_setting_is_named(changes, message):
         FACES.changed(changes)
 
 
+def test_the_sections_are_those_that_stores_hold():
+    stored = Settings.from_dict({"preset": "speech-paper", "extract": {"window": 0.1}}).to_dict()
+    assert list(stored) == ["preset", "extract", "enroll", "background", "validation", "evaluate"]
+    assert stored["extract"] == {"window": 0.1, "voiced_only": True}
+    assert stored["enroll"] == {"lam": "positive"}
+
+
+@pytest.mark.parametrize("depth", [300, 900, 5000])
+@pytest.mark.parametrize("form", ["lam = {arrays}", "lam = {tables}", "{dots}lam = 1", "[{dots}b]"])
+def test_deeply_nested_settings_are_refused(tmp_path, form, depth):
+    arrays, tables = "[" * depth + "]" * depth, "{a=" * depth + "1" + "}" * depth
+    (tmp_path / "s.toml").write_text(form.format(arrays=arrays, tables=tables, dots="a." * depth))
+    with pytest.raises(InputError):
+        FACES.changed(read_config(tmp_path / "s.toml"))
+
+
 def test_a_settings_file_as_windows_saves_it(tmp_path):
     path = tmp_path / "s.toml"
     path.write_bytes(b"\xef\xbb\xbf[Enroll]\r\nlam = inf\r\n")
-    assert FACES.changed(read_config(path)).enroll.lam == "inf"
+    assert FACES.changed(read_config(path)).front_end.lam == "inf"
     path.write_text("lam = \n")
     with pytest.raises(InputError, match=r"s\.toml: not valid TOML.*line 1"):
         read_config(path)

@@ -9,7 +9,11 @@ from gmia_dist.baselines.gmm import GmmUbm
 from gmia_dist.baselines.projections import Ica, KernelPca, Lda, Pca, RankedPca
 from gmia_dist.baselines.samples import Means, Pixels, Segments, TanTriggs
 from gmia_dist.errors import import_extra
-from gmia_dist.frontends.base import Method
+from gmia_dist.frontends.base import FrontEnd
+from gmia_dist.frontends.faces.grid import FaceGrid
+from gmia_dist.frontends.speech.preset import Speech
+from gmia_dist.scoring.backend import Backend
+from gmia_dist.scoring.method import Method
 
 SAMPLE_SEGMENTS = 20_000  # that a subspace is learned from, however short they are
 EXEMPLARS = 32  # images of a label that are kept apart; more are averaged into so many
@@ -21,19 +25,20 @@ class Entry(NamedTuple):
     objection: str = ""  # why there is no method
 
 
-def catalogue(gmia: Method, medium: str, width: int, largest: int) -> dict[str, Entry]:
+def catalogue(front_end: FrontEnd, width: int, largest: int) -> dict[str, Entry]:
     """The methods for segments of this `width`, where no label has more than `largest`."""
-    mean = replace(gmia, lam="inf")
-    framed = hasattr(gmia, "frames")
-    samples = Pixels() if medium == "image" else Means(mean) if framed else Segments()
+    mean = Backend(replace(front_end, lam="inf"))
+    medium, framed = front_end.medium, isinstance(front_end, Speech)
+    gridded = isinstance(front_end, FaceGrid)
+    samples = Pixels() if gridded else Means(mean) if framed else Segments()
     common: dict[str, Any] = {
         "samples": samples,
         "sample_bytes": min(SAMPLE_BYTES, SAMPLE_SEGMENTS * width * 4),
         "exemplars": min(EXEMPLARS, largest) if medium == "image" else 1,
     }
     entries = {
-        "gmia": Entry(f"GMIA at the store's lambda, {gmia.lam}", gmia),
-        "gmia-0": Entry("GMIA at lambda 0", replace(gmia, lam=0.0)),
+        "gmia": Entry(f"GMIA at the store's lambda, {front_end.lam}", Backend(front_end)),
+        "gmia-0": Entry("GMIA at lambda 0", Backend(replace(front_end, lam=0.0))),
         "mean": Entry("the mean: GMIA at infinite lambda", mean),
         "pca": Entry(f"PCA of {samples.name}", Pca(**common)),
         "pca-3": Entry("PCA without its first 3 components", Pca(**common, dropped=3)),
@@ -42,13 +47,13 @@ def catalogue(gmia: Method, medium: str, width: int, largest: int) -> dict[str, 
         "lda": Entry(f"LDA of {samples.name}", Lda(**common)),
         "ica": Entry("ICA, by discriminability", Ica(**common)),
     }
-    if medium == "image":
+    if gridded:
         common["samples"] = TanTriggs()
         entries["pca-tt"] = Entry(f"PCA of {TanTriggs.name}", Pca(**common))
         entries["lda-tt"] = Entry(f"LDA of {TanTriggs.name}", Lda(**common))
     if medium == "audio":
         entries["gmm-ubm"] = (
-            Entry("GMM-UBM of cepstral frames", GmmUbm(front_end=gmia))
+            Entry("GMM-UBM of cepstral frames", GmmUbm())
             if framed
             else Entry("GMM-UBM", None, "needs cepstral frames, which the preset `speech` stores")
         )

@@ -2,24 +2,24 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from scipy.ndimage import correlate1d
 from scipy.special import softmax
 
-from gmia_dist.baselines.base import Baseline, floats
+from gmia_dist.baselines.base import Baseline
 from gmia_dist.errors import InputError, import_extra
-from gmia_dist.frontends.base import Background, Floats, Group, Model, unit_rows
+from gmia_dist.frontends.speech.features import CEPSTRA
+from gmia_dist.frontends.speech.sounds import speech_frames
+from gmia_dist.scoring.method import Background, Floats, Group, Model, Recording, unit_rows
 
-CEPSTRA = 20  # of a frame that are used, with their slopes
-SLOPE = np.arange(-2, 3) / 10  # least squares over five frames
+USED = 20  # cepstra of a frame that are used, with their slopes
 COMPONENTS = 128
 COMPONENT_FRAMES = 100  # little speech is given fewer components, with so many frames each
 FITTED_FRAMES = 50_000
 ITERATIONS = 10
 VARIANCE_FLOOR = 1e-3  # as a fraction of a recording's variance
 RELEVANCE = 8  # frames at which a component's mean is half the speaker's own
+PARAMETERS = ("weights", "means", "variances")
 
 
 class GmmUbm(Baseline, frozen=True, kw_only=True):
@@ -30,10 +30,8 @@ class GmmUbm(Baseline, frozen=True, kw_only=True):
     cosine, with each of the probe's components damped by the root of its count of frames.
     """
 
-    front_end: Any  # a Method whose `frames` begin with cepstra
-
     def fit(self, background: Background) -> Model:
-        frames = np.concatenate([self._frames(rows) for rows in background.recordings])
+        frames = np.concatenate([_frames(one) for group in background.groups for one in group])
         frames = frames[:: -(-len(frames) // FITTED_FRAMES)]
         if len(frames) < 2 * COMPONENT_FRAMES:
             raise InputError(f"needs {2 * COMPONENT_FRAMES} frames of speech to learn from")
@@ -48,11 +46,8 @@ class GmmUbm(Baseline, frozen=True, kw_only=True):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Best performing initialization did not converge")
             mixture.fit(frames)
-        return {
-            "weights": mixture.weights_,
-            "means": mixture.means_,
-            "variances": mixture.covariances_,
-        }
+        fitted = (mixture.weights_, mixture.means_, mixture.covariances_)
+        return dict(zip(PARAMETERS, (each.astype(np.float32) for each in fitted), strict=True))
 
     def references(self, groups: Sequence[Group], model: Model) -> Floats:
         return self._supervectors(groups, model, 1)
@@ -65,20 +60,20 @@ class GmmUbm(Baseline, frozen=True, kw_only=True):
         shifts = [sums / (counts + RELEVANCE) ** power for counts, sums in statistics]
         return unit_rows(np.reshape(shifts, (len(groups), -1)))
 
-    def _frames(self, segments: Floats) -> Floats:
-        """A recording's cepstra and their slopes, each with mean 0 and variance 1."""
-        cepstra = self.front_end.frames(segments)[:, :CEPSTRA]
-        frames = np.hstack([cepstra, correlate1d(cepstra, SLOPE, axis=0, mode="nearest")])
-        return unit_rows((frames - frames.mean(axis=0)).T).T * np.float32(len(frames) ** 0.5)
-
     def _statistics(self, group: Group, model: Model) -> tuple[Floats, Floats]:
         """Each component's share of the frames, (C, 1), and their summed z-values, (C, D)."""
-        weights, means, variances = (floats(model, k) for k in ("weights", "means", "variances"))
+        weights, means, variances = (model[name] for name in PARAMETERS)
         constants = np.log(weights) - (means**2 / variances + np.log(variances)).sum(axis=1) / 2
         counts, sums = np.zeros_like(means[:, :1]), np.zeros_like(means)
-        for frames in map(self._frames, group):
+        for frames in map(_frames, group):
             exponents = frames @ (means / variances).T - (frames * frames) @ (0.5 / variances).T
             shares = softmax(exponents + constants, axis=1)
             counts += shares.sum(axis=0)[:, None]
             sums += shares.T @ frames
         return counts, np.divide(sums - counts * means, np.sqrt(variances), out=sums)
+
+
+def _frames(recording: Recording) -> Floats:
+    """Its cepstra and their slopes, each with mean 0 and variance 1."""
+    frames = speech_frames(recording.segments)[np.r_[:USED, CEPSTRA : CEPSTRA + USED]]
+    return unit_rows(frames).T * np.float32(frames.shape[1] ** 0.5)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gmia_dist.baselines.base import Baseline, floats
+from gmia_dist.baselines.base import Baseline
 from gmia_dist.baselines.samples import Segments
 from gmia_dist.baselines.subspaces import Subspace, discriminability, ica, lda, pca
 from gmia_dist.errors import InputError, import_extra
-from gmia_dist.frontends.base import Background, Floats, Group, Model, unit_rows
+from gmia_dist.scoring.method import Background, Floats, Group, Model, unit_rows
 
 Labels = NDArray[np.intp]
 
@@ -39,8 +39,8 @@ class Projection(Baseline, frozen=True, kw_only=True):
 
     def fit(self, background: Background) -> Model:
         model = self.samples.learn(background)
-        samples = self.samples.of(background.recordings, model)
-        labels = np.repeat(background.labels, list(map(len, samples)))
+        samples = self.samples.of(background.groups, model)
+        labels = np.repeat(np.arange(len(samples)), list(map(len, samples)))
         return model | self.fit_rows(np.concatenate(samples), labels)
 
     def references(self, groups: Sequence[Group], model: Model) -> Floats:
@@ -63,8 +63,8 @@ class Projection(Baseline, frozen=True, kw_only=True):
         return best
 
     def _projected(self, groups: Sequence[Group], model: Model) -> list[Floats]:
-        samples = self.samples.of([recording for group in groups for recording in group], model)
-        ends = np.cumsum(list(map(len, samples)))[np.cumsum(list(map(len, groups))) - 1]
+        samples = self.samples.of(groups, model)
+        ends = np.cumsum(list(map(len, samples)))
         rows = np.concatenate(samples)
         blocks = np.array_split(rows, -(-len(rows) // ROWS_AT_ONCE))
         return np.split(np.concatenate([self.project(each, model) for each in blocks]), ends[:-1])
@@ -124,7 +124,7 @@ class KernelPca(Projection, frozen=True, kw_only=True):
         }
 
     def project(self, rows: Floats, model: Model) -> Floats:
-        similarities = _gaussian(super().project(rows, model), floats(model, "landmarks"))
+        similarities = _gaussian(super().project(rows, model), model["landmarks"])
         return Subspace(model["kernel_mean"], model["kernel_axes"]).project(similarities)
 
 

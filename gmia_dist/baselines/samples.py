@@ -8,7 +8,9 @@ import msgspec
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from gmia_dist.frontends.base import Background, Floats, Method, Model, unit_rows
+from gmia_dist.frontends.base import segments_of
+from gmia_dist.scoring.backend import Backend
+from gmia_dist.scoring.method import Background, Floats, Group, Model, Recording, unit_rows
 
 EXCERPT = 16  # segments that make one sample of speech, at most: about a sentence
 
@@ -28,9 +30,9 @@ class Segments(msgspec.Struct, frozen=True, tag=True):
     def learn(self, background: Background) -> Model:
         return {}
 
-    def of(self, recordings: Sequence[Floats], model: Model) -> Sequence[Floats]:
-        """Each recording's samples, a row each."""
-        return recordings
+    def of(self, groups: Sequence[Group], model: Model) -> Sequence[Floats]:
+        """Each group's samples, a row each."""
+        return list(map(segments_of, groups))
 
 
 class Pixels(Segments, frozen=True):
@@ -38,34 +40,41 @@ class Pixels(Segments, frozen=True):
 
     name: ClassVar[str] = "pixels"
 
-    def of(self, recordings: Sequence[Floats], model: Model) -> Sequence[Floats]:
-        return [unit_rows(rows - rows.mean(axis=1, keepdims=True)) for rows in recordings]
+    def of(self, groups: Sequence[Group], model: Model) -> Sequence[Floats]:
+        return [_standardised(segments_of(group)) for group in groups]
 
 
-class TanTriggs(Pixels, frozen=True):
+class TanTriggs(Segments, frozen=True):
     """Images with most of their lighting filtered out."""
 
     name: ClassVar[str] = "Tan-Triggs images"
 
-    def of(self, recordings: Sequence[Floats], model: Model) -> Sequence[Floats]:
-        return super().of([_tan_triggs(rows) for rows in recordings], model)
+    def of(self, groups: Sequence[Group], model: Model) -> Sequence[Floats]:
+        return [_standardised(_tan_triggs(segments_of(group))) for group in groups]
 
 
 class Means(Segments, frozen=True):
     """The front end's mean vector of each excerpt, where segments alone are not comparable."""
 
-    mean: Method  # the store's, at infinite lambda
+    mean: Backend  # the store's, at infinite lambda
 
     name: ClassVar[str] = "mean signatures"
 
     def learn(self, background: Background) -> Model:
         return {f"front_{name}": array for name, array in self.mean.learn(background).items()}
 
-    def of(self, recordings: Sequence[Floats], model: Model) -> Sequence[Floats]:
+    def of(self, groups: Sequence[Group], model: Model) -> Sequence[Floats]:
         own = {name[6:]: array for name, array in model.items() if name.startswith("front_")}
-        excerpts = [np.array_split(rows, -(-len(rows) // EXCERPT)) for rows in recordings]
-        means = self.mean.signatures([[one] for each in excerpts for one in each], own).signature
-        return np.split(means, np.cumsum(list(map(len, excerpts)))[:-1])
+        return [self.mean.enroll(_excerpts(group), own).signature for group in groups]
+
+
+def _excerpts(group: Group) -> list[Group]:
+    parts = (np.array_split(rows, -(-len(rows) // EXCERPT)) for rows, *_ in group)
+    return [[Recording(rows)] for each in parts for rows in each]
+
+
+def _standardised(rows: Floats) -> Floats:
+    return unit_rows(rows - rows.mean(axis=1, keepdims=True))
 
 
 def _tan_triggs(rows: Floats) -> Floats:

@@ -1,1 +1,1 @@
-"""Front ends: how a recording becomes segments, and how segments become signatures and scores."""
+"""Front ends: how recordings become segments, and how segments become GMIA problems."""

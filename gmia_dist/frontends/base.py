@@ -1,125 +1,58 @@
-"""What the stages ask of a front end. The fields of each class are its settings."""
+"""What a preset is: one class, whose fields are its settings."""
 
-from collections.abc import Iterator, Sequence
-from typing import BinaryIO, ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import ClassVar
 
-import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from gmia_dist.errors import UnusableError
-from gmia_dist.media.view import View
-from gmia_dist.solvers import Solution, solve_many
-from gmia_dist.solvers.blocks import cut
-
-GROUPS_AT_ONCE = 32  # whose problems are held, since they may be larger than their segments
-
-Floats = NDArray[np.float32]
-Group = Sequence[Floats]  # the (segments, D) matrix of each recording of one label or one probe
-Model = dict[str, NDArray[np.generic]]  # the background model: named arrays, stored as they are
+from gmia_dist.frontends.extraction import Extraction
+from gmia_dist.scoring.evidence import Evidence, Learned, Samples
+from gmia_dist.scoring.method import Background, Floats, Group, Model, unit_rows
 
 
-class Background(NamedTuple):
-    """What a background model is learned from. It holds no probe, and may hold nothing."""
-
-    mean: Floats  # (D,), over every segment, sampled or not; zeros without two labels
-    recordings: Sequence[Floats]  # a sample of bounded size, in which labels stay together
-    labels: NDArray[np.intp]  # of each sampled recording, as 0, 1, 2, ...
-
-
-class Signatures(NamedTuple):
-    """The signatures of some labels, a row each."""
-
-    signature: Floats  # (labels, E), of unit length
-    lam: NDArray[np.float64]  # (labels,), the absolute lambda that each was solved with
-
-
-class Extractor(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Turns a recording into segments. Its fields are the `[extract]` settings."""
-
-    medium: ClassVar[str]  # "audio", "image" or "vectors"
-
-    def extract(self, file: BinaryIO, view: View) -> Iterator[Floats]:
-        """Yield the recording's segments, in (n, D) blocks of bounded size.
-
-        Raises `UnusableError`, perhaps after some blocks, if the recording cannot be used.
-        """
-        raise NotImplementedError
-
-    def checked(self, file: BinaryIO, view: View) -> Iterator[Floats]:
-        """The blocks of `extract`: at least one, and all finite."""
-        rows = 0
-        for block in filter(len, self.extract(file, view)):
-            if not np.isfinite(block).all():
-                raise UnusableError("its features are not finite")
-            rows += len(block)
-            yield np.ascontiguousarray(block, np.float32)
-        if not rows:
-            raise UnusableError("too short to give a segment")
-
-
-class Method(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Turns segments into signatures and scores. Its fields are the `[enroll]` settings.
-
-    As it stands this is plain GMIA with cosine scores. Front ends override the steps that differ.
-    Any run of consecutive segments may be passed in place of a whole recording.
-    """
+class FrontEnd(Extraction, frozen=True, kw_only=True):
+    """As it stands: GMIA of a label's segments, and cosine scores. Only `segments` is required."""
 
     lam: float | str = "relative:1"
 
-    sample_bytes: ClassVar[int] = 0  # of segments that `learn` wants in `Background.recordings`
-    label_bytes: ClassVar[int] = 0  # if not 0, a label is enrolled from a sample of this size
+    enroll_settings: ClassVar[tuple[str, ...]] = ()  # fields that, like `lam`, shape no segment
+    sample_bytes: ClassVar[int] = 0  # of segments for `learn`. With 0, what `evidence` calls for
+    # Of a label's segments that are used. With 0 all are, and `problems` must make one row of each
+    # segment alone: it may be given part of a label, or many labels together.
+    label_bytes: ClassVar[int] = 0
     wants_mean: ClassVar[bool] = False  # else `Background.mean` is zeros, which saves a pass
-    calibrated: ClassVar[bool] = True  # report scores as log-likelihood ratios where possible
+    gives_llr: ClassVar[bool] = True  # report scores as log-likelihood ratios where possible
+    hertz: ClassVar[float | None] = None  # where the axis of a curve from `picture` ends
 
-    def learn(self, background: Background) -> Model:
-        """Learn the background model."""
-        return {}
+    @property
+    def evidence(self) -> Sequence[Evidence]:
+        """The kinds of evidence, and what the back end is to do with each."""
+        return [Evidence()]
 
     def problems(self, group: Group, model: Model) -> list[Floats]:
-        """The GMIA problems of a label, each of shape (N, D) or a stack (..., N, D).
+        """For each kind of evidence, an (N, D) GMIA problem or a stack of them, (P, N, D)."""
+        return [segments_of(group)]
 
-        A label too large for one task comes in several groups, whose problems are joined along N.
-        """
-        return [np.concatenate(group)]
+    def learn(self, background: Background) -> Learned:
+        """The arrays that `problems` needs, and samples: by default each recording's mean row."""
+        each = [self.problems([one], {}) for group in background.groups for one in group]
+        labels = np.repeat(np.arange(len(background.groups)), list(map(len, background.groups)))
+        kinds = ([rows.mean(axis=-2) for rows in kind] for kind in zip(*each, strict=True))
+        return Learned({}, [Samples(unit_rows(np.stack(kind, axis=-2)), labels) for kind in kinds])
 
-    def combine(self, solutions: Sequence[Solution], model: Model) -> Floats:
-        """Join the solutions of a label's problems into one vector, of any length."""
-        return np.concatenate([solution.signature.ravel() for solution in solutions])
+    def signatures(self, solutions: Floats) -> Floats:
+        """What a gallery keeps of labels' solutions, which come end to end, a row each."""
+        return solutions
 
-    def assemble(self, solved: Sequence[Sequence[Solution]], model: Model) -> Signatures:
-        """The signatures of labels whose problems are solved."""
-        return Signatures(
-            unit_rows(np.stack([self.combine(solutions, model) for solutions in solved])),
-            np.array([np.median(solutions[0].lam) for solutions in solved], dtype=np.float64),
-        )
-
-    def signatures(self, groups: Sequence[Group], model: Model) -> Signatures:
-        """The signature of each group."""
-        solved: list[tuple[Solution, ...]] = []
-        for run in cut(len(groups), GROUPS_AT_ONCE):
-            by_kind = zip(*(self.problems(group, model) for group in groups[run]), strict=True)
-            solved += zip(*(solve_many(problems, self.lam) for problems in by_kind), strict=True)
-        return self.assemble(solved, model)
-
-    def norms(self, signatures: Floats, model: Model) -> Floats:
-        """What `score` needs of each signature besides itself, such as its cohort statistics."""
-        return np.empty((len(signatures), 0), dtype=np.float32)
-
-    def probes(self, groups: Sequence[Group], model: Model) -> Floats:
-        """What `score` needs of each probe, a row each. No row depends on another group."""
-        return self.signatures(groups, model).signature
-
-    def score(self, probes: Floats, signatures: Floats, norms: Floats, model: Model) -> Floats:
-        """A (probes, labels) matrix, higher for more alike. Each depends on its own pair alone."""
+    def similarity(self, kind: int, probes: Floats, signatures: Floats) -> Floats:
+        """The (probes, labels) cosines of one kind of evidence, given its columns of both."""
         return probes @ signatures.T
 
-    def picture(self, signature: Floats, model: Model) -> NDArray[np.floating]:
+    def picture(self, signature: Floats, model: Model) -> Floats:
         """A signature for people to look at: a curve, or an image."""
         return signature
 
 
-def unit_rows(rows: NDArray[np.floating]) -> Floats:
-    """Scale each vector along the last axis to length 1. A zero vector stays zero."""
-    lengths = np.sqrt(np.einsum("...i,...i->...", rows, rows))[..., None]
-    return (rows / np.where(lengths > 0, lengths, 1)).astype(np.float32, copy=False)
+def segments_of(group: Group) -> Floats:
+    """The segments of some recordings, as one matrix that must not be written to."""
+    return group[0].segments if len(group) == 1 else np.concatenate([r.segments for r in group])

@@ -1,29 +1,25 @@
 """The `vectors` preset: rows that another tool computed, such as embeddings or spectra."""
 
-from collections.abc import Iterator
-from typing import BinaryIO, ClassVar
+from collections.abc import Iterable
+from typing import ClassVar
 
-import numpy as np
-
-from gmia_dist.frontends.base import Extractor, Floats, Group, Method, Model, unit_rows
+from gmia_dist.frontends.base import FrontEnd, segments_of
+from gmia_dist.frontends.extraction import Source
 from gmia_dist.media.vectors import read_vectors
-from gmia_dist.media.view import View
+from gmia_dist.scoring.method import Floats, Group, Model, unit_rows
 
 
-class VectorRows(Extractor, frozen=True):
-    """Each row of a `.npy` file is a segment, unchanged."""
-
-    medium: ClassVar[str] = "vectors"
-
-    def extract(self, file: BinaryIO, view: View) -> Iterator[Floats]:
-        return read_vectors(file, view)
-
-
-class Vectors(Method, frozen=True):
-    """GMIA of a label's rows, and cosine scores."""
+class Vectors(FrontEnd, frozen=True, kw_only=True):
+    """Each row of a `.npy` file is a segment. Scores are cosines."""
 
     unit_length: bool = False  # scale each row to length 1 first
 
+    medium: ClassVar[str] = "vectors"
+    enroll_settings: ClassVar[tuple[str, ...]] = ("unit_length",)
+
+    def segments(self, source: Source) -> Iterable[Floats]:
+        return read_vectors(source.file, source.view)
+
     def problems(self, group: Group, model: Model) -> list[Floats]:
-        rows = group[0] if len(group) == 1 else np.concatenate(group)
+        rows = segments_of(group)
         return [unit_rows(rows) if self.unit_length else rows]

@@ -63,3 +63,9 @@ class Method(Protocol):
 
     def score(self, probes: Floats, signatures: Floats, norms: Floats, model: Model) -> Floats:
         """A (probes, labels) matrix, higher for more alike. Each depends on its own pair alone."""
+
+
+def unit_rows(rows: NDArray[np.floating], least: float = 0) -> Floats:
+    """Scale vectors along the last axis to length 1. Those shorter than `least` stay short."""
+    lengths = np.maximum(np.sqrt(np.vecdot(rows, rows)), least)[..., None]
+    return (rows / np.where(lengths > 0, lengths, 1)).astype(np.float32, copy=False)

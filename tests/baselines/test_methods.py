@@ -2,23 +2,23 @@ import numpy as np
 import pytest
 from sklearn.decomposition import KernelPCA
 
-from gmia_dist.baselines.gmm import RELEVANCE, GmmUbm
+from gmia_dist.baselines.gmm import RELEVANCE, GmmUbm, _frames
 from gmia_dist.baselines.projections import Ica, KernelPca, Lda, Pca, RankedPca
 from gmia_dist.baselines.samples import Pixels, Segments, TanTriggs
-from gmia_dist.frontends.base import Background, unit_rows
+from gmia_dist.frontends.speech.features import WIDTH
+from gmia_dist.scoring.method import unit_rows
+from tests import arrays
 from tests.corpora import rows_of
 
 GROUPS = [[rows_of(label, number) for number in range(4)] for label in "abcdefgh"]
 
 
 def learned(method, groups=GROUPS):
-    labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-    return method.learn(Background(None, [rows for group in groups for rows in group], labels))
+    return arrays.learn(method, groups)
 
 
 def scores(method, model, probes, groups=GROUPS):
-    signatures = method.signatures(groups, model).signature
-    return method.score(method.probes(probes, model), signatures, None, model)
+    return arrays.score(method, probes, groups, model)
 
 
 def test_full_rank_pca_scores_are_t_normalised_cosines_of_centred_means():
@@ -67,8 +67,8 @@ def test_lda_sees_through_a_loud_nuisance_that_blinds_pca():
 def test_exemplars_give_the_nearest_sample_of_a_label():
     method = Pca(samples=Segments(), exemplars=12)
     model, groups = learned(method), [GROUPS[0], GROUPS[1][:1]]
-    queries = method.queries([[GROUPS[0][3][2:]], [GROUPS[1][0][1:2]]], model)
-    found = method.similarity(queries, method.references(groups, model))
+    queries = method.queries(arrays.as_groups([[GROUPS[0][3][2:]], [GROUPS[1][0][1:2]]]), model)
+    found = method.similarity(queries, method.references(arrays.as_groups(groups), model))
     np.testing.assert_allclose(np.diag(found), 1, atol=1e-5)
     assert max(found[0, 1], found[1, 0]) < 0.9
 
@@ -76,23 +76,20 @@ def test_exemplars_give_the_nearest_sample_of_a_label():
 def test_tan_triggs_ignores_a_slope_of_light_and_survives_a_black_image():
     face = np.random.default_rng(0).uniform(0.5, 1, (64, 64))
     images = np.array([face, face * np.linspace(0.05, 1, 64), 0 * face], "f4").reshape(3, -1)
-    (plain,), (filtered,) = Pixels().of([images], {}), TanTriggs().of([images], {})
+    (plain,), (filtered,) = (
+        k.of(arrays.as_groups([[images]]), {}) for k in (Pixels(), TanTriggs())
+    )
     assert plain[0] @ plain[1] < 0.5
     assert filtered[0] @ filtered[1] > 0.95
     assert not filtered[2].any()
 
 
-class Frames:
-    def frames(self, segments):
-        return segments
-
-
 def test_gmm_adaptation_is_the_map_estimate_under_scikit_learns_posteriors():
     from sklearn.mixture import GaussianMixture
 
-    method = GmmUbm(front_end=Frames())
-    groups = [[rows_of(label, 0, rows=200, width=3) ** 2] for label in "abc"]
-    model, frames = learned(method, groups), method._frames(groups[0][0])
+    method, labels = GmmUbm(), np.random.default_rng(0).random((3, 1, 8, WIDTH), "f4") ** 0.5
+    groups = arrays.as_groups(labels)
+    model, frames = learned(method, labels), _frames(groups[0][0])
     mixture = GaussianMixture(len(model["means"]), covariance_type="diag")
     mixture.weights_, mixture.means_ = model["weights"], model["means"]
     mixture.precisions_cholesky_ = model["variances"] ** -0.5

@@ -8,21 +8,23 @@ from scipy.special import softmax
 from scipy.stats import norm
 
 from gmia_dist.errors import UnusableError
-from gmia_dist.frontends.base import Background, unit_rows
-from gmia_dist.frontends.speech import ROWS, Speech, SpeechFeatures
-from gmia_dist.frontends.voice import features, sounds
-from gmia_dist.frontends.voice.features import BINS, RATE, WIDTH
-from gmia_dist.frontends.voice.nuisance import Nuisance
-from gmia_dist.media.view import View
+from gmia_dist.frontends.extraction import Source
+from gmia_dist.frontends.speech import features, sounds
+from gmia_dist.frontends.speech.features import BINS, RATE, WIDTH
+from gmia_dist.frontends.speech.preset import ROWS, Speech
+from gmia_dist.scoring.backend import Backend
+from gmia_dist.scoring.method import Recording, unit_rows
 from gmia_dist.synthetic.voices import draw_voice, speak, write_voices
+from tests import arrays
 
 SPEAKERS = 10
+METHOD = Backend(Speech())
 
 
 def extract(samples):
     file = io.BytesIO()
     soundfile.write(file, samples, RATE, format="WAV", subtype="FLOAT")
-    return np.concatenate(list(SpeechFeatures().extract(file, View())))
+    return np.concatenate(list(Speech().segments(Source(file))))
 
 
 def say(speaker, number, seconds=3):
@@ -30,16 +32,8 @@ def say(speaker, number, seconds=3):
     return speak(voice, seconds, np.random.default_rng([speaker, number + 1]))
 
 
-def learn(groups, method):
-    labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups]).astype(np.intp)
-    recordings = [rows for group in groups for rows in group]
-    return method.learn(Background(np.zeros(WIDTH, np.float32), recordings, labels))
-
-
-def score(probes, groups, model, method):
-    signatures = method.signatures(groups, model).signature
-    rows = method.probes([[probe] for probe in probes], model)
-    return method.score(rows, signatures, method.norms(signatures, model), model)
+def score(probes, groups, model, method=METHOD):
+    return arrays.score(method, [[probe] for probe in probes], groups, model)
 
 
 @pytest.fixture(scope="module")
@@ -54,13 +48,13 @@ def probes():
 
 @pytest.fixture(scope="module")
 def model(groups):
-    return learn(groups, Speech())
+    return arrays.learn(METHOD, groups)
 
 
 def test_a_tone_shows_at_its_frequency_in_both_parts_of_a_row():
     rows = extract(np.sin(2 * np.pi * 1000 * np.arange(2 * RATE) / RATE))
     assert (rows.shape, rows.dtype) == ((4, WIDTH), np.float32)
-    assert set(features.spectra_of([rows], 1)[0].argmax(axis=1)) == {1000 * BINS // 4000}
+    assert set(features.spectra_of(rows, 1)[:, 1:].argmax(axis=1)) == {1000 * BINS // 4000}
     # 1 kHz is 1000 mel, and the 66 band edges run from 63 to 2814 mel: it is the centre of band 21.
     bands = dct(features.cepstra_of(rows)[0][100], type=3, n=features.BANDS, norm="ortho")
     assert bands.argmax() == 21
@@ -81,14 +75,14 @@ def test_digital_silence_is_dropped_and_leaves_the_signature(model):
     samples = say(0, 9)
     plain, padded = extract(samples), extract(np.pad(samples, 40 * RATE))
     assert len(padded) <= len(plain) + 1
-    first, second = Speech().signatures([[plain], [padded]], model).signature
+    first, second = arrays.signatures(METHOD, [[plain], [padded]], model)
     assert first @ second > 0.95  # the frames at the two abrupt edges do change
 
 
 def test_a_fixed_filter_leaves_the_voice_part(model):
     samples = say(0, 9)
     recordings = [[extract(samples)], [extract(np.convolve(samples, [1, 0, 0, 0.4], "same"))]]
-    first, second = unit_rows(Speech().signatures(recordings, model).signature[:, :-BINS])
+    first, second = unit_rows(arrays.signatures(METHOD, recordings, model)[:, :-BINS])
     assert first @ second > 0.95
 
 
@@ -96,22 +90,22 @@ def test_a_fixed_filter_leaves_the_voice_part(model):
     "settings", [{}, {"lam": "inf"}, {"spectrum_weight": 0}, {"whiten": False}, {"cohort": False}]
 )
 def test_speakers_are_identified_and_each_setting_counts(groups, probes, model, settings):
-    method = Speech(**settings)
-    scores = score(probes, groups, learn(groups, method), method)
+    method = Backend(Speech(**settings))
+    scores = score(probes, groups, arrays.learn(method, groups), method)
     assert np.array_equal(scores.argmax(axis=1), np.arange(SPEAKERS))
-    assert np.array_equal(scores, score(probes, groups, model, Speech())) == (not settings)
+    assert np.array_equal(scores, score(probes, groups, model)) == (not settings)
 
 
 def test_a_score_depends_on_its_own_pair_alone(groups, probes, model):
-    together = score(probes, groups, model, Speech())
-    alone = score(probes[3:4], [groups[5][::-1]], model, Speech())
+    together = score(probes, groups, model)
+    alone = score(probes[3:4], [groups[5][::-1]], model)
     assert alone[0, 0] == pytest.approx(together[3, 5], abs=1e-3)
 
 
 @pytest.mark.parametrize(("speakers", "recordings"), [(0, 0), (1, 4), (2, 1)])
 def test_little_or_no_background_still_tells_speakers_apart(groups, probes, speakers, recordings):
-    model = learn([group[:recordings] for group in groups[:speakers]], Speech())
-    scores = score(probes[:2], [group[:1] for group in groups[:2]], model, Speech())
+    model = arrays.learn(METHOD, [group[:recordings] for group in groups[:speakers]])
+    scores = score(probes[:2], [group[:1] for group in groups[:2]], model)
     assert scores.argmax(axis=1).tolist() == [0, 1]
 
 
@@ -122,34 +116,31 @@ def test_the_barest_recordings_get_signatures_and_scores():
     recordings = [extract(samples) for samples in (click, noise, say(0, 0, seconds=0.1))]
     groups = [[rows] for rows in recordings]
     with np.errstate(divide="raise", invalid="raise"):
-        scores = score(recordings, groups, learn(groups, Speech()), Speech())
+        scores = score(recordings, groups, arrays.learn(METHOD, groups))
     assert scores.argmax(axis=1).tolist() == [0, 1, 2]
 
 
 def test_much_speech_makes_longer_rows_not_more(groups, model):
     long = np.concatenate(groups[0] * 30)
-    assert all(ROWS / 2 < len(rows) <= ROWS for rows in Speech().problems([long], model))
-    assert score([long], groups, model, Speech()).argmax() == 0
+    assert all(ROWS / 2 < len(rows) <= ROWS for rows in Speech().problems([Recording(long)], model))
+    assert score([long], groups, model).argmax() == 0
 
 
 def test_the_picture_spans_the_whole_band(groups, model):
-    signature = Speech().signatures(groups[:1], model).signature[0]
+    signature = arrays.signatures(METHOD, groups[:1], model)[0]
     picture = Speech().picture(signature, model)
-    up_to_4_khz = np.linspace(0, SpeechFeatures.rate / 2, len(picture)) < 4000
+    up_to_4_khz = np.linspace(0, Speech.hertz, len(picture)) < 4000
     assert np.array_equal(picture[up_to_4_khz], signature[-BINS:])
 
 
-@pytest.mark.parametrize("width", [5, 40])
-def test_nuisance_whitens_by_the_shrunk_within_speaker_covariance(width):
-    vectors = np.random.default_rng(0).standard_normal((4, 3, width)).astype(np.float32)
-    nuisance, _ = Nuisance.learn(vectors.reshape(12, -1), np.repeat(np.arange(4), 3), 0.5, rank=99)
-    deviations = (vectors - vectors.mean(axis=1, keepdims=True)).reshape(12, -1)
-    scatter = deviations.T @ deviations
-    ridge = 0.5 * np.trace(scatter) / min(8, width)
-    root = nuisance.whiten(np.eye(width, dtype=np.float32) + vectors.mean(axis=(0, 1)))
-    np.testing.assert_allclose(
-        root @ root, np.linalg.inv(np.eye(width) + scatter / ridge), atol=1e-5
-    )
+@pytest.mark.parametrize("seed", range(3))
+def test_segments_that_differ_in_their_last_bits_give_the_same_results(groups, probes, model, seed):
+    rng = np.random.default_rng(seed)
+    moved = [[r + rng.normal(0, 1e-6, r.shape).astype("f4") for r in group] for group in groups]
+    again = arrays.learn(METHOD, moved)
+    first, second = (arrays.signatures(METHOD, *each) for each in ((groups, model), (moved, again)))
+    assert np.linalg.norm(first - second, axis=1).max() < 1e-4
+    np.testing.assert_allclose(score(probes, moved, again), score(probes, groups, model), atol=2e-3)
 
 
 def test_class_sums_are_those_of_a_gaussian_mixture():

@@ -5,20 +5,20 @@ import pytest
 import soundfile
 
 from gmia_dist.errors import UnusableError
-from gmia_dist.frontends.base import Background
-from gmia_dist.frontends.speech_paper import (
+from gmia_dist.frontends.extraction import Source
+from gmia_dist.frontends.speech.paper import (
     FADE,
     HOP,
     OFFSET,
     RATE,
-    PaperSpectra,
     PaperSpeech,
     cut_segments,
     join_intervals,
     log_spectra,
     select_speech,
 )
-from gmia_dist.media.view import View
+from gmia_dist.scoring.backend import Backend
+from tests import arrays
 
 
 def tone(hertz, seconds=1.0):
@@ -28,7 +28,7 @@ def tone(hertz, seconds=1.0):
 def extract(samples, **settings):
     file = io.BytesIO()
     soundfile.write(file, samples, RATE, format="WAV", subtype="FLOAT")
-    return np.concatenate(list(PaperSpectra(**settings).extract(file, View())))
+    return np.concatenate(list(PaperSpeech(**settings).segments(Source(file))))
 
 
 def seconds_kept(samples, voiced_only):
@@ -94,17 +94,17 @@ def test_silent_and_short_recordings_are_unusable(samples):
 
 
 def enrol(speakers):
-    rng, method = np.random.default_rng(0), PaperSpeech()
+    rng, method = np.random.default_rng(0), Backend(PaperSpeech())
     voices = 3 + rng.standard_normal((speakers, 1, 50))
     recordings = list((voices + 0.3 * rng.standard_normal((speakers, 6, 50))).astype(np.float32))
     mean = np.mean(recordings, axis=(0, 1))
-    model = method.learn(Background(mean, recordings, np.arange(speakers)))
-    return mean, method.signatures([[rows] for rows in recordings], model).signature, model
+    model = arrays.learn(method, [], mean)
+    return mean, arrays.signatures(method, [[rows] for rows in recordings], model), model
 
 
 def test_signatures_are_decorrelated_from_the_mean_and_scored_by_distance():
     mean, signatures, model = enrol(4)
     np.testing.assert_allclose(signatures @ mean, 0, atol=1e-4)
     distances = ((signatures[:, None] - signatures) ** 2).sum(axis=2)
-    scores = PaperSpeech().score(signatures, signatures, None, model)
+    scores = Backend(PaperSpeech()).score(signatures, signatures, signatures[:, :0], model)
     np.testing.assert_allclose(scores, -distances, atol=1e-5)

@@ -3,7 +3,6 @@ import pytest
 from scipy.stats import norm
 
 from gmia_dist.scoring.calibration import calibrate
-from gmia_dist.scoring.cohort import cohort_statistics, normalise
 
 RNG = np.random.default_rng(0)
 TARGETS, IMPOSTORS = RNG.normal(3, 1, 5000), RNG.normal(0, 1, 200_000)
@@ -31,9 +30,3 @@ def test_too_little_or_useless_data_gives_none():
     assert calibrate(TARGETS, IMPOSTORS, labels=2) is None
     assert calibrate(TARGETS[:3], IMPOSTORS, labels=40) is None
     assert calibrate(TARGETS - 5, IMPOSTORS, labels=40) is None
-
-
-def test_cohort_normalisation_on_paper():
-    probe = cohort_statistics(np.array([[-9, -9, -9, 1, 3]], "f4"), closest=2)  # mean 2, spread 1
-    label = np.array([[0, 2]], "f4")
-    assert normalise(np.array([[6]], "f4"), probe, label) == pytest.approx((4 / 1 + 6 / 2) / 2)

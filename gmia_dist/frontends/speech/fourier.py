@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from gmia_dist.frontends.base import Floats
+from gmia_dist.scoring.method import Floats
 
 
 def magnitude_spectra(frames: Floats, bins: int | None = None) -> Floats:

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gmia_dist.frontends.base import Floats, Group
-from gmia_dist.frontends.voice.fourier import magnitude_spectra
+from gmia_dist.frontends.speech.fourier import magnitude_spectra
+from gmia_dist.scoring.method import Floats
 
 RATE = 16000  # Hz
 HOP = 160  # samples between frames
@@ -48,16 +48,12 @@ def to_rows(samples: Floats) -> Floats:
 def cepstra_of(rows: Floats) -> tuple[Floats, NDArray[np.intp]]:
     """Consecutive (frames, CEPSTRA) cepstra, and which of them are speech."""
     cepstra = rows[:, FRAMES : FRAMES * (1 + CEPSTRA)].reshape(-1, CEPSTRA)
-    return cepstra, np.flatnonzero(rows[:, :FRAMES])
+    return cepstra, np.flatnonzero(rows[:, :FRAMES] > 0.5)
 
 
-def spectra_of(group: Group, pooled: int) -> tuple[Floats, Floats]:
-    """The mean log spectrum of about every `pooled` rows, and its (n, 1) share of speech."""
-    tails = np.concatenate([_pool(rows[:, -BINS - 1 :], pooled) for rows in group])
-    return tails[:, 1:], tails[:, :1]
-
-
-def _pool(tails: Floats, pooled: int) -> Floats:
+def spectra_of(rows: Floats, pooled: int) -> Floats:
+    """For about every `pooled` rows: their share of speech, then their mean log spectrum."""
+    tails = rows[:, -BINS - 1 :]
     if pooled == 1:
         return tails
     count = max(1, round(len(tails) / pooled))

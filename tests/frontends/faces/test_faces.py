@@ -2,25 +2,23 @@ import msgspec
 import numpy as np
 import pytest
 
-from gmia_dist.frontends.base import Background, unit_rows
-from gmia_dist.frontends.face.descriptors import detail, smooth
-from gmia_dist.frontends.face.extractor import GRID, FaceExtractor
-from gmia_dist.frontends.face.registration import undo
-from gmia_dist.frontends.faces import Faces
+from gmia_dist.frontends.faces.descriptors import detail, smooth
+from gmia_dist.frontends.faces.grid import GRID
+from gmia_dist.frontends.faces.preset import Faces
+from gmia_dist.frontends.faces.registration import undo
+from gmia_dist.scoring.backend import Backend
+from gmia_dist.scoring.method import unit_rows
+from tests import arrays
 
-METHOD = Faces()
+METHOD = Backend(Faces())
 
 
 def learn(people):
-    recordings = [image for images in people for image in images]
-    labels = np.repeat(np.arange(len(people)), [len(images) for images in people])
-    return METHOD.learn(Background(np.zeros(GRID**2, np.float32), recordings, labels))
+    return arrays.learn(METHOD, people)
 
 
 def scores(enrolled, images, model):
-    signatures = METHOD.signatures(enrolled, model).signature
-    probes = METHOD.probes([[image] for image in images], model)
-    return METHOD.score(probes, signatures, METHOD.norms(signatures, model), model)
+    return arrays.score(METHOD, [[image] for image in images], enrolled, model)
 
 
 @pytest.fixture(scope="module")
@@ -55,14 +53,16 @@ def test_learning_is_repeatable(face_segments, model):
 
 def test_each_patch_is_gmia_or_at_infinite_lambda_the_mean(face_segments, model):
     group = face_segments[0]
-    problems = [rows for stack in METHOD.problems(group, model) for rows in stack]
+    problems = [
+        rows for stack in METHOD.problems(*arrays.as_groups([group]), model) for rows in stack
+    ]
     solvers = {
         0: lambda rows: np.linalg.pinv(rows.astype(np.float64)).sum(axis=1),
         "inf": lambda rows: rows.mean(axis=0),
     }
     for lam, solve in solvers.items():
         expected = unit_rows(np.concatenate([unit_rows(solve(rows)) for rows in problems]))
-        signature = Faces(lam=lam).signatures([group], model).signature[0]
+        signature = arrays.signatures(Backend(Faces(lam=lam)), [group], model)[0]
         np.testing.assert_allclose(signature, expected, atol=1e-4)
 
 
@@ -78,24 +78,16 @@ def test_many_people_give_a_bounded_model(face_segments):
     assert sum(array.nbytes for array in learn(people).values()) < 20e6
 
 
-def test_blank_regions_do_not_change_the_scale_of_scores(face_segments):
-    half = face_segments[0, :1].copy()
-    half[..., GRID**2 // 2 :] = 1
-    model = learn([])
-    signatures = METHOD.signatures([half, face_segments[0, :1]], model).signature
-    patches = (signatures * METHOD.norms(signatures, model))[:, :64]
-    np.testing.assert_allclose(np.linalg.norm(patches, axis=1), 1, atol=1e-5)
-
-
-def test_a_probe_of_several_images_is_their_average(face_segments, model):
+def test_a_probe_of_two_images_lies_between_them(face_segments, model):
     first, second = face_segments[0, :2]
-    rows = METHOD.probes([[first], [first, second], [second]], model)
-    np.testing.assert_allclose(rows[1], (rows[0] + rows[2]) / 2, atol=1e-3)
+    rows = METHOD.probes(arrays.as_groups([[first], [first, second], [second]]), model)
+    ends, middle = np.split(unit_rows(rows[[0, 2, 1], :6144].reshape(3, 64, -1)), [2])
+    np.testing.assert_allclose(middle[0], unit_rows(ends.sum(axis=0)), atol=1e-3)
 
 
 def test_the_picture_is_most_like_its_own_person(face_segments, model):
-    signatures = METHOD.signatures(face_segments[:, :4], model).signature
-    pictures = np.stack([METHOD.picture(signature, model) for signature in signatures])
+    signatures = arrays.signatures(METHOD, face_segments[:, :4], model)
+    pictures = np.stack([Faces().picture(signature, model) for signature in signatures])
     enrolled = smooth(detail(face_segments[:, :4].reshape(40, GRID, GRID)), 1.0)
     enrolled = enrolled.reshape(10, 4, -1).mean(axis=1)
     likeness = unit_rows(pictures.reshape(10, -1)) @ unit_rows(enrolled).T
@@ -106,4 +98,4 @@ def test_the_picture_is_most_like_its_own_person(face_segments, model):
 @pytest.mark.parametrize("crop", [[5, 0, 5, 9], [-1, 0, 5, 9], [0, 9, 5, 2], [0, 0, 5]])
 def test_an_impossible_crop_is_refused(crop):
     with pytest.raises(msgspec.ValidationError, match="crop"):
-        msgspec.convert({"crop": crop}, FaceExtractor)
+        msgspec.convert({"crop": crop}, Faces)

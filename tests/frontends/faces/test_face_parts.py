@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from gmia_dist.frontends.base import unit_rows
-from gmia_dist.frontends.face import descriptors, fusion, patches
-from gmia_dist.frontends.face.extractor import GRID
-from gmia_dist.frontends.face.registration import Registration, undo
+from gmia_dist.frontends.faces import descriptors, patches
+from gmia_dist.frontends.faces.grid import GRID
+from gmia_dist.frontends.faces.registration import Registration, undo
 
 
 def test_smoothing_is_a_gaussian_filter():
@@ -45,37 +44,26 @@ def test_mirrored_lines_are_the_lines_of_the_mirror_image(face_segments):
     np.testing.assert_allclose(mirrored, descriptors.lines(images[..., ::-1]), atol=1e-4)
 
 
-def test_patches_are_tiles_and_join_again():
-    part = patches.Part("test", channels=2, size=6, across=3)
-    maps = np.random.default_rng(0).choice([-1, 1], (5, 2, 6, 6)).astype(np.float32)
-    cut = part.cut(maps) * 8**0.5
-    np.testing.assert_allclose(cut[5, 3], maps[3, :, 2:4, 4:6].ravel(), rtol=1e-6)
-    np.testing.assert_allclose(part.join(cut), maps, rtol=1e-6)
+def test_patches_hold_tiles_of_the_detail_map(face_segments):
+    image = face_segments[0, 0].reshape(1, GRID, GRID)
+    joined = patches.detail_of(patches.texture(image, descriptors.lines(image)))
+    tile = descriptors.detail(image)[0, 0, 16:24, 40:48]
+    np.testing.assert_allclose(
+        joined[16:24, 40:48], tile / np.linalg.norm(tile) / 2**0.5, atol=1e-5
+    )
 
 
-def test_whitening_is_the_inverse_root_of_the_floored_scatter():
-    rows = unit_rows(np.random.default_rng(0).normal(size=(1, 24, 50)) + 1)
-    whitening = patches.Whitening.learn(rows, np.arange(24) // 6)
-    by_label = rows.reshape(4, 6, 50).astype(np.float64)
-    residuals = (by_label - by_label.mean(axis=1, keepdims=True)).reshape(24, 50)
-    scatter = residuals.T @ residuals
-    values, basis = np.linalg.eigh(np.eye(50) + scatter / (0.01 * scatter.trace()))
-    centred = rows[0] - rows[0].mean(axis=0) * 4 / (4 + 8)
-    expected = unit_rows(centred @ (basis / np.sqrt(values)) @ basis.T)
-    np.testing.assert_allclose(whitening.apply(rows)[0], expected, atol=1e-4)
-
-
-def test_t_norm_is_the_same_whether_or_not_the_probe_is_in_the_cohort():
-    strangers = np.tile(np.float32([0.1, 0.3]), 5)[None]  # mean 0.2, spread 0.1
-    for cohort in (strangers, np.hstack([strangers, np.float32([[0.9]])])):
-        found = fusion.t_norm(np.float32([[0.2, 0.5]]), cohort, usual_spread=0.1)
-        np.testing.assert_allclose(found, [[0, 3]], atol=1e-5)
+def test_each_patch_of_a_shape_may_move_by_a_cell():
+    probe, signatures = np.zeros((1, 4, 9, 8, 8), "f4"), np.zeros((2, 4, 9, 8, 8), "f4")
+    probe[0, :, 2, 4, 4] = 1
+    signatures[0, 0, 2, 3, 5] = signatures[0, 1, 2, 5, 4] = signatures[1, :, 2, 4, 6] = 1
+    assert patches.best_shifts(probe.reshape(1, -1), signatures.reshape(2, -1)).tolist() == [[2, 0]]
 
 
 def test_separation_leaves_each_row_out_of_its_own_mean():
     rng, labels = np.random.default_rng(0), np.arange(200) // 4
-    noise = rng.normal(size=(200, 400)).astype(np.float32)
+    noise = rng.normal(size=(1, 200, 400)).astype(np.float32)
     people = rng.normal(size=(50, 400)).astype(np.float32)[labels]
-    assert abs(fusion.separation(noise, labels)) < 0.2
-    assert fusion.separation(noise + people, labels) > 4
-    assert fusion.separation(noise, np.arange(200)) is None
+    assert abs(patches.separation(noise, labels)) < 0.2
+    assert patches.separation(noise + people, labels) > 4
+    assert np.isnan(patches.separation(noise, np.arange(200)))

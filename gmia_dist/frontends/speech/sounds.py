@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmia_dist.frontends.base import Floats
-from gmia_dist.frontends.voice.features import CEPSTRA, cepstra_of
+from gmia_dist.frontends.speech.features import CEPSTRA, cepstra_of
+from gmia_dist.scoring.method import Floats
 
 SLOPES = 20  # cepstra whose first derivative in time is used
 CURVES = 12  # and whose second
@@ -20,6 +20,7 @@ SPREAD_FRAMES = 200_000  # that each class's mean and covariance come from
 CLASS_FRAMES = 150  # little speech is given fewer classes, with about this many frames each
 ITERATIONS = 8
 SOFTNESS = 0.7  # log-likelihoods are scaled by this, to share each frame among more classes
+MEMBER = 0.25  # the share of a frame from which it counts towards a class's covariance
 PRIOR_FRAMES = 150  # the weight of the pooled covariance in each class's own
 SHRINKAGE = 0.05  # of a class's covariance, as a fraction of its mean eigenvalue
 RELEVANCE = 10  # frames at which a class's offset is half trusted
@@ -56,15 +57,19 @@ class Sounds(NamedTuple):
 
         posteriors = _posteriors(mixture, cues)
         means = posteriors @ frames.T / posteriors.sum(axis=1, keepdims=True)
-        nearest = posteriors.argmax(axis=0)
-        residuals = frames.T - means[nearest]
-        members = [residuals[nearest == at] for at in range(len(means))]
-        scatter = np.array([each.T @ each for each in members], dtype=np.float64)
-        scatter += PRIOR_FRAMES * scatter.sum(axis=0) / len(nearest)
-        counts = np.array([len(each) + PRIOR_FRAMES for each in members])
-        values, vectors = np.linalg.eigh(scatter / counts[:, None, None])
-        values += SHRINKAGE * values.mean(axis=1, keepdims=True) + 1e-6
-        roots = (vectors / np.sqrt(values)[:, None]) @ vectors.mT
+        # A frame's weight rises from 0, so that no rounding can move it from one class to another.
+        by_frame = np.ascontiguousarray(frames.T)
+        scatter, counts = np.empty((len(means), DIMENSIONS, DIMENSIONS)), np.empty(len(means))
+        for at, shares in enumerate(posteriors):
+            members = np.flatnonzero(shares > MEMBER)
+            weights = (shares[members] - MEMBER) / (0.75 - MEMBER)
+            residuals = (by_frame[members] - means[at]) * np.sqrt(weights)[:, None]
+            scatter[at], counts[at] = residuals.T @ residuals, weights.sum()
+        scatter += PRIOR_FRAMES * scatter.sum(axis=0) / (counts.sum() + 1)
+        scatter /= counts[:, None, None] + PRIOR_FRAMES
+        diagonals = np.einsum("cii->ci", scatter)
+        diagonals += SHRINKAGE * diagonals.mean(axis=1, keepdims=True) + 1e-6
+        roots = np.linalg.inv(np.linalg.cholesky(scatter)).mT
         roots[..., CEPSTRA:] *= DYNAMIC_GAIN
         return cls(mixture, np.hstack([roots, -means[:, None] @ roots], dtype=np.float32))
 
@@ -110,9 +115,8 @@ def _derivative(frames: Floats) -> Floats:
     """The least-squares slope over five frames."""
     first, last = frames[:, :1], frames[:, -1:]
     padded = np.concatenate([first, first, frames, last, last], axis=1)
-    return (2 * (padded[:, 4:] - padded[:, :-4]) + padded[:, 3:-1] - padded[:, 1:-3]) / np.float32(
-        10
-    )
+    near, far = padded[:, 3:-1] - padded[:, 1:-3], padded[:, 4:] - padded[:, :-4]
+    return (near + far + far) * np.float32(0.1)
 
 
 def _cues(frames: Floats) -> Floats:

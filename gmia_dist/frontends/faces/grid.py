@@ -1,19 +1,18 @@
 """What both face presets keep of an image: its brightness on a square grid."""
 
 from collections.abc import Iterator
-from typing import BinaryIO, ClassVar
-
-import numpy as np
+from typing import ClassVar
 
 from gmia_dist.errors import InputError
-from gmia_dist.frontends.base import Extractor, Floats, Group
+from gmia_dist.frontends.base import FrontEnd, segments_of
+from gmia_dist.frontends.extraction import Source
 from gmia_dist.media.image import read_face
-from gmia_dist.media.view import View
+from gmia_dist.scoring.method import Floats, Group
 
 GRID = 64  # pixels along each side
 
 
-class FaceExtractor(Extractor, frozen=True, kw_only=True):
+class FaceGrid(FrontEnd, frozen=True, kw_only=True):
     """An image as one segment, its rows end to end.
 
     `crop` is the box that holds the face, in pixels: left, top, right, bottom. Eye positions in
@@ -33,10 +32,10 @@ class FaceExtractor(Extractor, frozen=True, kw_only=True):
                     f"0 <= top < bottom; got {list(self.crop)}"
                 )
 
-    def extract(self, file: BinaryIO, view: View) -> Iterator[Floats]:
-        yield read_face(file, GRID, self.crop, view.eyes).reshape(1, -1)
+    def segments(self, source: Source) -> Iterator[Floats]:
+        yield read_face(source.file, GRID, self.crop, source.view.eyes).reshape(1, -1)
 
 
 def as_images(recordings: Group) -> Floats:
     """The segments of some recordings, as (n, GRID, GRID)."""
-    return np.concatenate(recordings).reshape(-1, GRID, GRID)
+    return segments_of(recordings).reshape(-1, GRID, GRID)

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gmia_dist.frontends.base import Floats
+from gmia_dist.scoring.method import Floats
 
 Complex = NDArray[np.complex64]
 

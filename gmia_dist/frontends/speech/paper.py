@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Annotated, BinaryIO, ClassVar
+from typing import Annotated, ClassVar
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from gmia_dist.errors import UnusableError
-from gmia_dist.frontends.base import Background, Extractor, Floats, Group, Method, Model, unit_rows
-from gmia_dist.frontends.voice.fourier import magnitude_spectra
+from gmia_dist.frontends.base import FrontEnd, segments_of
+from gmia_dist.frontends.extraction import Source
+from gmia_dist.frontends.speech.fourier import magnitude_spectra
 from gmia_dist.media.audio import read_audio
-from gmia_dist.media.view import View
+from gmia_dist.scoring.evidence import Learned
+from gmia_dist.scoring.method import Background, Floats, Group, Model, unit_rows
 
 RATE = 6800  # Hz
 HOP = 68  # samples: half of a 20 ms interval
@@ -24,19 +26,22 @@ FADE = np.exp(np.linspace(0, -4, HOP), dtype=np.float32)  # over the 10 ms befor
 GAINS = np.stack([np.ones_like(FADE), FADE, FADE[::-1]])  # of a hop: as it is, out (1), in (-1)
 
 
-class PaperSpectra(Extractor, frozen=True, kw_only=True):
-    """Log magnitude spectra of a recording's voiced speech."""
+class PaperSpeech(FrontEnd, frozen=True, kw_only=True):
+    """GMIA on log spectra of voiced speech, decorrelated from the mean of all speakers."""
 
+    lam: float | str = "positive"
     window: Annotated[float, msgspec.Meta(ge=0.01, le=2)] = 0.25  # seconds in a segment
     voiced_only: bool = True  # false keeps unvoiced speech too
 
     medium: ClassVar[str] = "audio"
-    rate: ClassVar[int] = RATE
+    wants_mean: ClassVar[bool] = True
+    gives_llr: ClassVar[bool] = False
+    hertz: ClassVar[float | None] = RATE / 2
 
-    def extract(self, file: BinaryIO, view: View) -> Iterator[Floats]:
+    def segments(self, source: Source) -> Iterator[Floats]:
         length = 2 * round(self.window * RATE / 2)
         usable = False
-        for samples in read_audio(file, view, RATE):
+        for samples in read_audio(source.file, source.view, RATE):
             speech = select_speech(samples, self.voiced_only, wanted=length)
             if len(speech):
                 usable = True
@@ -44,30 +49,17 @@ class PaperSpectra(Extractor, frozen=True, kw_only=True):
         if not usable:
             raise UnusableError(f"silent, or shorter than {SHORTEST} s")
 
-
-class PaperSpeech(Method, frozen=True, kw_only=True):
-    """GMIA on spectra decorrelated from the mean of all speakers, scored by distance."""
-
-    lam: float | str = "positive"
-
-    wants_mean: ClassVar[bool] = True
-    calibrated: ClassVar[bool] = False
-
-    def learn(self, background: Background) -> Model:
-        return {"common": unit_rows(background.mean)}
+    def learn(self, background: Background) -> Learned:
+        return Learned({"common": unit_rows(background.mean)})
 
     def problems(self, group: Group, model: Model) -> list[Floats]:
-        spectra, common = np.concatenate(group), model["common"].astype(np.float32, copy=False)
+        spectra, common = segments_of(group), model["common"]
         return [spectra - np.outer(spectra @ common, common)]
 
-    def score(self, probes: Floats, signatures: Floats, norms: Floats, model: Model) -> Floats:
+    def similarity(self, kind: int, probes: Floats, signatures: Floats) -> Floats:
         scores = (2 * probes) @ signatures.T
         scores -= 2  # -|p - s|^2 = 2 p.s - 2 for unit vectors
         return scores
-
-    def picture(self, signature: Floats, model: Model) -> Floats:
-        """The signature as a spectrum from 0 Hz to half the rate."""
-        return signature
 
 
 def select_speech(samples: Floats, voiced_only: bool, wanted: int) -> Floats:

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from gmia_dist.frontends.face.extractor import FaceExtractor
-from gmia_dist.media.view import View
+from gmia_dist.frontends.extraction import Source
+from gmia_dist.frontends.faces.grid import FaceGrid
 from gmia_dist.synthetic.faces import write_faces
 
 
@@ -14,5 +14,5 @@ def face_segments(tmp_path_factory):
     segments = []
     for path in sorted(folder.rglob("*.png")):
         with path.open("rb") as file:
-            segments.extend(FaceExtractor().extract(file, View()))
+            segments.extend(FaceGrid().segments(Source(file)))
     return np.reshape(segments, (10, 6, 1, -1))

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 
-from gmia_dist.frontends.base import Floats, unit_rows
-from gmia_dist.frontends.face.descriptors import lines, smooth
-from gmia_dist.frontends.face.extractor import GRID
+from gmia_dist.frontends.faces.descriptors import lines, smooth
+from gmia_dist.frontends.faces.grid import GRID
+from gmia_dist.scoring.method import Floats, unit_rows
 
 CELLS = GRID // 2  # along each side of an outline; shifts are tried a cell apart
 REACH_RIGHT, REACH_DOWN = 8, 5  # cells, each way
@@ -44,7 +44,7 @@ MIN_LIKENESS = 0.2  # to the average face; dividing by less would blow up a step
 
 
 class Registration(NamedTuple):
-    """What finds a face's pose. With no templates, images stay as they are."""
+    """What finds a face's pose."""
 
     templates: Floats  # (poses, values): the average outline in each of `POSES`
     regression: Floats  # (values, 5): from `lines` to four nudges, and the likeness they scale with
@@ -73,7 +73,7 @@ class Registration(NamedTuple):
 
     def apply(self, images: Floats, edges: Floats) -> Floats:
         """The images, moved onto the average face."""
-        return undo(images, self.poses(images, edges)) if len(self.templates) else images
+        return undo(images, self.poses(images, edges))
 
 
 def undo(maps: Floats, poses: Floats) -> Floats:

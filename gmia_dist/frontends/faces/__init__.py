@@ -1,0 +1,1 @@
+"""The presets for cropped faces, and their parts."""

@@ -1,0 +1,1 @@
+"""The speech presets, and their parts."""

@@ -1,0 +1,189 @@
+"""The back end of every preset: whitening, GMIA, cohort normalisation and fusion."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, ClassVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from gmia_dist.scoring.cohort import cohort_statistics, normalise
+from gmia_dist.scoring.evidence import fuse
+from gmia_dist.scoring.method import Background, Floats, Group, Model, Templates, unit_rows
+from gmia_dist.scoring.whitening import Whitening, label_means
+from gmia_dist.solvers import Solution, solve_many
+
+if TYPE_CHECKING:
+    from gmia_dist.frontends.base import FrontEnd
+
+SAMPLE_BYTES = 16 << 20  # of segments to learn from, where a front end names no size
+BATCH_BYTES = 1 << 20  # of segments that are worked on at once, so that they stay in the cache
+COHORT = 256  # the most labels in the cohort
+
+
+class Backend(msgspec.Struct, frozen=True):
+    """The `Method` of a front end. Norms are the cohort's mean and spread for each evidence."""
+
+    front_end: "FrontEnd"
+
+    version: ClassVar[int] = 1  # raise it whenever the same segments would give other results
+
+    @property
+    def sample_bytes(self) -> int:
+        learns = any(kind.whiten or kind.closest for kind in self.front_end.evidence)
+        return self.front_end.sample_bytes or SAMPLE_BYTES * learns
+
+    @property
+    def label_bytes(self) -> int:
+        return self.front_end.label_bytes
+
+    @property
+    def wants_mean(self) -> bool:
+        return self.front_end.wants_mean
+
+    @property
+    def gives_llr(self) -> bool:
+        return self.front_end.gives_llr
+
+    def learn(self, background: Background) -> Model:
+        own, samples, offsets = self.front_end.learn(background)
+        model = own | ({"offsets": np.array(offsets, np.float32)} if offsets else {})
+        if not samples:
+            return model
+        kinds, members = self.front_end.evidence, []
+        for number, (kind, (rows, labels)) in enumerate(zip(kinds, samples, strict=True)):
+            present, labels = np.unique_inverse(labels)
+            means = label_means(rows, labels)[..., :COHORT, :]
+            if kind.whiten and len(present) + kind.whiten.prior > 1:  # or it would centre to zero
+                whitening = Whitening.learn(rows, labels, kind.whiten)
+                model[f"centre_{number}"], model[f"basis_{number}"] = whitening
+                means = whitening.apply(
+                    unit_rows(means) if kind.whiten.what == "solution" else means
+                )
+            members.append(means)
+        if any(kind.closest for kind in kinds):
+            model["cohort"] = self.front_end.signatures(_end_to_end(members))
+            model["cohort_owners"] = background.owners[present[:COHORT]]
+        return model
+
+    def forget(self, model: Model, owners: NDArray[np.uint64]) -> Model:
+        """The model without these labels' rows. What it has averaged over labels stays."""
+        if "cohort" not in model:
+            return model
+        kept = ~np.isin(model["cohort_owners"], owners)
+        return model | {name: model[name][kept] for name in ("cohort", "cohort_owners")}
+
+    def problems(self, group: Group, model: Model) -> list[Floats]:
+        """The GMIA problems of each kind of evidence, ready to be solved."""
+        return self._whitened(self.front_end.problems(group, model), model, rows=True)
+
+    def assemble(self, solved: Sequence[Sequence[Solution]], model: Model) -> Templates:
+        """The templates of labels whose problems are solved."""
+        signatures = self.front_end.signatures(self._joined(_vectors(solved), model))
+        lam = np.array([np.median(solutions[0].lam) for solutions in solved], dtype=np.float64)
+        return Templates(signatures, self._norms(self._scaled(signatures.copy()), model), lam)
+
+    def enroll(self, groups: Sequence[Group], model: Model) -> Templates:
+        solved = [each for batch in _batches(groups) for each in self._solve(batch, model)]
+        return self.assemble(solved, model)
+
+    def probes(self, groups: Sequence[Group], model: Model) -> Floats:
+        """Each probe's solutions, then its norms."""
+        joined = []
+        for batch in _batches(groups):
+            recordings = [recording for group in batch for recording in group]
+            if not self.label_bytes and sum(len(r.segments) for r in recordings) == len(batch):
+                vectors = self.problems(recordings, model)  # a single row is its own solution
+            else:
+                vectors = _vectors(self._solve(batch, model))
+            joined.append(self._scaled(self._joined(vectors, model)))
+        rows = np.concatenate(joined)
+        return np.hstack([rows, self._norms(rows, model)])
+
+    def score(self, probes: Floats, signatures: Floats, norms: Floats, model: Model) -> Floats:
+        kinds = self.front_end.evidence
+        probes, own = np.hsplit(probes, [probes.shape[1] - norms.shape[1]])
+        offsets = model.get("offsets", np.zeros(len(kinds))).tolist()
+
+        def normalised(number: int) -> Floats:
+            scores, pair = self._similarity(number, probes, signatures), np.s_[2 * number :]
+            if not norms.shape[1]:
+                return scores
+            offset = kinds[number].offset + offsets[number]
+            return normalise(scores, own[:, pair], norms[:, pair], offset)
+
+        return fuse(kinds, map(normalised, range(len(kinds))))
+
+    def _solve(self, groups: Sequence[Group], model: Model) -> Iterator[tuple[Solution, ...]]:
+        if self.label_bytes:
+            kinds = list(zip(*(self.problems(group, model) for group in groups), strict=True))
+        else:
+            ends = np.cumsum([0, *(sum(len(r.segments) for r in group) for group in groups)])
+            spans = list(pairwise(ends.tolist()))
+            together = self.problems([recording for group in groups for recording in group], model)
+            kinds = [tuple(rows[..., a:b, :] for a, b in spans) for rows in together]
+        return zip(*(solve_many(problems, self.front_end.lam) for problems in kinds), strict=True)
+
+    def _whitened(self, kinds: Sequence[Floats], model: Model, rows: bool) -> list[Floats]:
+        """Whiten the kinds of evidence that want it for their `rows`, or else for solutions."""
+        whitened = list(kinds)
+        for number, kind in enumerate(self.front_end.evidence):
+            if not kind.whiten or (kind.whiten.what != "solution") != rows:
+                continue
+            if whitening := whitening_of(model, number):
+                whitened[number] = whitening.apply(
+                    kinds[number] if rows else unit_rows(kinds[number])
+                )
+            if kind.whiten.what == "unit rows":
+                whitened[number] = unit_rows(whitened[number])
+        return whitened
+
+    def _joined(self, vectors: Sequence[Floats], model: Model) -> Floats:
+        return _end_to_end(self._whitened(vectors, model, rows=False))
+
+    def _scaled(self, rows: Floats) -> Floats:
+        """Overwrite rows so that each kind's product with a signature is a cosine."""
+        kinds = self.front_end.evidence
+        for kind in kinds if len(kinds) > 1 else ():
+            rows[:, kind.columns] *= sum(each.problems for each in kinds) / kind.problems
+        return rows
+
+    def _similarity(self, number: int, rows: Floats, signatures: Floats) -> Floats:
+        columns = self.front_end.evidence[number].columns
+        return self.front_end.similarity(number, rows[:, columns], signatures[:, columns])
+
+    def _norms(self, rows: Floats, model: Model) -> Floats:
+        kinds = self.front_end.evidence
+        norms = [nothing := np.empty((len(rows), 0), dtype=np.float32)]
+        if any(kind.closest or kind.offset or kind.spread != 1 for kind in kinds):
+            for number, kind in enumerate(kinds):
+                usable = kind.closest and len(model.get("cohort", ()))
+                scores = self._similarity(number, rows, model["cohort"]) if usable else nothing
+                # The closest member is left out, for it may be the same person.
+                norms.append(cohort_statistics(scores, kind.closest, kind.spread, skipped=1))
+        return np.hstack(norms)
+
+
+def whitening_of(model: Model, kind: int) -> Whitening | None:
+    """The whitening of a kind of evidence, if one was learned."""
+    if f"centre_{kind}" not in model:
+        return None
+    return Whitening(model[f"centre_{kind}"], model[f"basis_{kind}"])
+
+
+def _batches(groups: Sequence[Group]) -> Iterator[Sequence[Group]]:
+    sizes = np.cumsum([0, *(sum(r.segments.nbytes for r in group) for group in groups)])
+    starts = np.unique(sizes[:-1] // BATCH_BYTES, return_index=True)[1].tolist()
+    return (groups[first:last] for first, last in pairwise([*starts, len(groups)]))
+
+
+def _vectors(solved: Iterator[Sequence[Solution]] | Sequence[Sequence[Solution]]) -> list[Floats]:
+    """For each kind of evidence, the solutions of some labels as (..., labels, D)."""
+    return [np.stack([s.signature for s in kind], axis=-2) for kind in zip(*solved, strict=True)]
+
+
+def _end_to_end(kinds: Sequence[Floats]) -> Floats:
+    """(..., labels, D) vectors as a unit row for each label, in which all are equally long."""
+    rows = [np.moveaxis(unit_rows(each), -2, 0).reshape(each.shape[-2], -1) for each in kinds]
+    return unit_rows(np.hstack(rows))

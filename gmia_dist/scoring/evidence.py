@@ -1,0 +1,72 @@
+"""What a front end declares of each kind of evidence, and how their scores are fused."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gmia_dist.scoring.method import Floats, Model
+
+
+class Whiten(NamedTuple):
+    """How to damp the directions in which one label's samples differ."""
+
+    rank: int = 128  # directions that are damped. With 0 it only centres
+    shrinkage: float = 1.0  # added to the covariance, in units of its mean non-zero eigenvalue
+    prior: float = 0.0  # labels at 0 that are averaged into the centre. With inf there is none
+    # Whitened rows make the whitening GMIA's prior covariance. A whitened solution costs less.
+    what: Literal["solution", "rows", "unit rows"] = "solution"
+
+
+class Evidence(NamedTuple):
+    """One part of a signature, which is scored on its own. By default, by its plain cosine."""
+
+    columns: slice = slice(None)  # of a signature
+    problems: int = 1  # in its stack. Their solutions all get the same length
+    whiten: Whiten | None = None
+    spread: float = 1.0  # usual for impostors' cosines, which are divided by it without a cohort
+    closest: int = 0  # members of the cohort that normalise a score. With 0, there is no cohort
+    # With z = normalised score - offset, the score of the kinds before it becomes
+    #   sum:    score + weight z
+    #   bonus:  score + weight log(1 + e^z), where a mismatch takes nothing away
+    #   either: log(e^score + e^(weight z)), where one match survives the other's failure
+    fusion: Literal["sum", "bonus", "either"] = "sum"
+    weight: float = 1.0
+    offset: float = 0.0
+
+
+class Samples(NamedTuple):
+    """Examples of one kind of evidence, from which its whitening and its cohort are learned."""
+
+    rows: Floats  # (n, D) or (P, n, D), before whitening
+    labels: NDArray[np.intp]  # (n,): positions in `Background.groups`, the same set for each kind
+
+
+class Learned(NamedTuple):
+    """What a front end makes of the background."""
+
+    model: Model
+    samples: Sequence[Samples] = ()  # for each kind of evidence, or none to learn nothing more
+    offsets: Sequence[float] = ()  # added to each kind's `Evidence.offset`
+
+
+def fuse(kinds: Sequence[Evidence], scores: Iterable[Floats]) -> Floats:
+    """One score from each kind's, less its offset. They are overwritten."""
+    fused = None
+    for kind, score in zip(kinds, scores, strict=True):
+        if kind.fusion == "bonus":
+            score = _softplus(score)
+        if kind.weight != 1:
+            score *= kind.weight
+        if fused is None:
+            fused = score
+        else:
+            fused += _softplus(score - fused) if kind.fusion == "either" else score
+    assert fused is not None
+    return fused
+
+
+def _softplus(scores: Floats) -> Floats:
+    """log(1 + e^x), in a form that cannot overflow, and several times as fast as logaddexp."""
+    return np.maximum(scores, 0) + np.log(1 + np.exp(-np.abs(scores)))
