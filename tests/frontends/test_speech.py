@@ -52,7 +52,7 @@ def model(groups):
 
 
 def test_a_tone_shows_at_its_frequency_in_both_parts_of_a_row():
-    rows = extract(np.sin(2 * np.pi * 1000 * np.arange(2 * RATE) / RATE))
+    rows = features.to_rows(np.sin(2 * np.pi * 1000 * np.arange(2 * RATE) / RATE))
     assert (rows.shape, rows.dtype) == ((4, WIDTH), np.float32)
     assert set(features.spectra_of(rows, 1)[:, 1:].argmax(axis=1)) == {1000 * BINS // 4000}
     # 1 kHz is 1000 mel, and the 66 band edges run from 63 to 2814 mel: it is the centre of band 21.
@@ -113,7 +113,7 @@ def test_the_barest_recordings_get_signatures_and_scores():
     click = np.zeros(RATE)
     click[0] = 1
     noise = np.random.default_rng(0).standard_normal(RATE // 10)
-    recordings = [extract(samples) for samples in (click, noise, say(0, 0, seconds=0.1))]
+    recordings = [features.to_rows(samples) for samples in (click, noise, say(0, 0, seconds=0.1))]
     groups = [[rows] for rows in recordings]
     with np.errstate(divide="raise", invalid="raise"):
         scores = score(recordings, groups, arrays.learn(METHOD, groups))

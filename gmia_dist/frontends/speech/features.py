@@ -35,9 +35,7 @@ def to_rows(samples: Floats) -> Floats:
     padded = np.zeros(count * FRAMES * HOP + 2 * margin, dtype=np.float32)
     sound = padded[margin : margin + len(samples)]
     np.subtract(samples, samples.mean(), out=sound)
-    if not (peak := np.abs(sound).max()):
-        return np.empty((0, WIDTH), dtype=np.float32)
-    sound /= peak
+    sound /= np.abs(sound).max()
 
     speaking, cepstra = _cepstra(padded[margin - FRAME // 2 :], count)
     weights, spectra = _fine_spectra(padded, count)

@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gmia_dist.errors import UnusableError
 from gmia_dist.frontends.base import FrontEnd, segments_of
 from gmia_dist.frontends.extraction import Source
 from gmia_dist.frontends.speech.fourier import magnitude_spectra
+from gmia_dist.frontends.speech.presence import SHORTEST, spoken
 from gmia_dist.media.audio import read_audio
 from gmia_dist.scoring.evidence import Learned
 from gmia_dist.scoring.method import Background, Floats, Group, Model, unit_rows
@@ -19,7 +19,6 @@ from gmia_dist.scoring.method import Background, Floats, Group, Model, unit_rows
 RATE = 6800  # Hz
 HOP = 68  # samples: half of a 20 ms interval
 SPLIT = 680  # Hz: a voiced interval has more energy below this than above
-SHORTEST = 0.1  # seconds of sound, below which a recording is unusable
 SILENCE = -30.0  # dB: the kurtosis of a silent interval, relative to the piece's mean power
 OFFSET = 0.003  # added to magnitudes before the logarithm, as a fraction of their mean
 FADE = np.exp(np.linspace(0, -4, HOP), dtype=np.float32)  # over the 10 ms before a cut
@@ -40,14 +39,9 @@ class PaperSpeech(FrontEnd, frozen=True, kw_only=True):
 
     def segments(self, source: Source) -> Iterator[Floats]:
         length = 2 * round(self.window * RATE / 2)
-        usable = False
-        for samples in read_audio(source.file, source.view, RATE):
-            speech = select_speech(samples, self.voiced_only, wanted=length)
-            if len(speech):
-                usable = True
+        for samples in spoken(read_audio(source.file, source.view, RATE), RATE):
+            if len(speech := select_speech(samples, self.voiced_only, wanted=length)):
                 yield log_spectra(cut_segments(speech, length))
-        if not usable:
-            raise UnusableError(f"silent, or shorter than {SHORTEST} s")
 
     def learn(self, background: Background) -> Learned:
         return Learned({"common": unit_rows(background.mean)})

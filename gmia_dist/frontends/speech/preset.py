@@ -12,17 +12,16 @@ from typing import Annotated, ClassVar
 import msgspec
 import numpy as np
 
-from gmia_dist.errors import UnusableError
 from gmia_dist.frontends.base import FrontEnd
 from gmia_dist.frontends.extraction import Source
 from gmia_dist.frontends.speech.features import BINS, FRAMES, LONG_FRAME, RATE, spectra_of, to_rows
+from gmia_dist.frontends.speech.presence import spoken
 from gmia_dist.frontends.speech.sounds import Sounds, speech_frames
 from gmia_dist.media.audio import read_audio
 from gmia_dist.scoring.evidence import Evidence, Learned, Samples, Whiten
 from gmia_dist.scoring.method import Background, Floats, Group, Model, unit_rows
 from gmia_dist.scoring.whitening import label_means
 
-SHORTEST = 0.1  # seconds, below which a recording is unusable
 ROWS = 128  # in a GMIA problem, about: more speech makes longer stretches
 FAINT = 0.02  # of the largest share of speech in a row, below which a spectrum is a pause
 EXCERPT = 16  # rows: longer recordings are learned from in parts of at most this many
@@ -60,13 +59,8 @@ class Speech(FrontEnd, frozen=True, kw_only=True):
         return voice, spectrum
 
     def segments(self, source: Source) -> Iterator[Floats]:
-        usable = False
-        for samples in read_audio(source.file, source.view, RATE):
-            if len(samples) >= SHORTEST * RATE and len(rows := to_rows(samples)):
-                usable = True
-                yield rows
-        if not usable:
-            raise UnusableError(f"silent, or shorter than {SHORTEST} s")
+        for samples in spoken(read_audio(source.file, source.view, RATE), RATE):
+            yield to_rows(samples)
 
     def learn(self, background: Background) -> Learned:
         if len(background.groups) < 2:
