@@ -1,51 +1,48 @@
 """A folder of recordings."""
 
 import logging
-from collections import Counter
+import re
+from itertools import filterfalse
 
+import numpy as np
 import pandas as pd
 
-from gmia_dist.corpus import kinds, labels
-from gmia_dist.corpus.listing import Version
+from gmia_dist.corpus import kinds, labels, listing
 from gmia_dist.corpus.recordings import Corpus, Request
 from gmia_dist.corpus.tables import some
 from gmia_dist.errors import InputError
+from gmia_dist.text import clean_label
 
 log = logging.getLogger("gmia_dist")
 
+UNDECODED = re.compile("[\ud800-\udfff]")
 
-def read_folder(folder: str, files: dict[str, Version], request: Request) -> Corpus:
+
+def read_folder(folder: str, request: Request) -> Corpus:
     """The recordings among a folder's files."""
-    names = sorted(files)
+    rows = listing.list_files(folder, request.excluded).sort_values("name", kind="stable")
+    count, prefix = len(rows), folder.rstrip("/") + "/"
     if request.excluded:
-        names = [name for name in names if not request.excluded(name)]
-    prefix = folder.rstrip("/") + "/"
-    media = kinds.media_of([prefix + name for name in names], [files[name][0] for name in names])
-    medium = request.medium or kinds.commonest(media)
-    names = [name for name, kind in zip(names, media, strict=True) if kind == medium]
-    if not medium or not names:
-        raise InputError(_nothing(folder, len(files), media, request))
-    _check_encoding(folder, names)
+        rows = rows.loc[[not request.excluded(name) for name in rows["name"]]]
+    rows["url"] = prefix + rows["name"]
+    media = kinds.media_of(rows["url"].to_numpy(), rows["size"].to_numpy())
+    medium = request.medium or kinds.folder_medium(folder, rows["name"].tolist(), media)
+    if not medium or medium not in media:
+        raise InputError(_nothing(folder, count, media, request))
+    rows = rows[np.array(media, dtype=object) == medium]
+    _check_encoding(folder, rows["name"])
 
-    found = _labels(folder, names, request)
-    rows = pd.DataFrame([files[name] for name in names], columns=["size", "stamp"]).assign(
-        name=names,
-        url=[prefix + name for name in names],
-        label=found.labels,
-        session=found.sessions,
-    )
+    found = _labels(folder, list(map(clean_label, rows["name"].tolist())), request)
+    rows = rows.assign(label=found.labels, session=found.sessions)
     if request.needs_labels and (loose := rows["label"] == "").any():
         log.warning("Passed over, as in no label's folder: %s", some(rows["name"][loose].tolist()))
         rows = rows[~loose]
-    return Corpus(medium, found.layout, len(files) - len(rows), rows)
+    return Corpus(medium, found.layout, count - len(rows), rows)
 
 
 def _labels(folder: str, names: list[str], request: Request) -> labels.Labels:
     if request.pattern:
-        found = labels.by_pattern(names, request.pattern)
-        if request.needs_labels or not any(found.labels):
-            labels.check_matched(folder, names, found.labels)
-        return found
+        return labels.by_pattern(folder, names, request.pattern, request.needs_labels)
     try:
         return labels.by_folders(folder, names)
     except InputError:
@@ -61,7 +58,7 @@ def _nothing(folder: str, count: int, media: list[str], request: Request) -> str
         return f"--exclude leaves none of the {count:,} files in {folder}"
     if other := kinds.commonest(media):
         return (
-            f"{folder} holds {Counter(media)[other]:,} {other} files, "
+            f"{folder} holds {media.count(other):,} {other} files, "
             f"but the preset is for {request.medium}. Choose another with --preset."
         )
     return (
@@ -70,12 +67,8 @@ def _nothing(folder: str, count: int, media: list[str], request: Request) -> str
     )
 
 
-def _check_encoding(folder: str, names: list[str]) -> None:
-    text = "\0".join(names)
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        name = names[text.count("\0", 0, error.start)]
+def _check_encoding(folder: str, names: pd.Series) -> None:
+    if name := next(filter(UNDECODED.search, filterfalse(str.isascii, names.tolist())), None):
         raise InputError(
             f"{folder}: the name {name!a} is not UTF-8. Rename it, or leave it out with --exclude."
-        ) from error
+        )

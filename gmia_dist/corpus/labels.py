@@ -1,12 +1,15 @@
 """Labels and sessions from paths."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from sys import intern
 from typing import NamedTuple
 
 from gmia_dist.corpus.tables import some
 from gmia_dist.errors import InputError
+from gmia_dist.text import clean_label
 
 # Corpora that are known by the shape of their paths, whatever folders lie above.
 LAYOUTS = {
@@ -26,6 +29,16 @@ DIVISION = re.compile(
     re.IGNORECASE,
 )
 ALSO_NAMES = {"dev", "val"}
+# What a folder's name may suggest that it holds, where its place does not tell.
+SPLIT = re.compile(
+    r"(?i).*(?:train|test|valid|enrol|probe|split|fold|batch|subset|(?<![a-z])(?:dev|eval|set)(?![a-z])).*"
+)
+PERSON = re.compile(r"(?i)(?:spk|spkr|speaker|subj|subject|person|user|actor|id)[-_ ]?\d+")
+SESSION = re.compile(
+    r"(?i).*(?:sess|day|week|take|rec|call|visit|chapter|book|video|meeting|(?:19|20)\d\d).*"
+)
+NUMBERED = re.compile(r"(?i)[a-z]?\d{0,2}")
+FEW = 4  # top folders, which are as likely to be splits as people
 SUGGESTIONS = [r"^([^./]+)\.", r"^([^_/]+)_", r"^([^-/]+)-", r"^([^ /]+) ", r"([A-Za-z]+)\d*\.\w+$"]
 TOP_FOLDER = "--label-pattern '^([^/]+)/'"
 
@@ -41,12 +54,24 @@ class Labels(NamedTuple):
 def compile_pattern(text: str) -> re.Pattern[str]:
     """Compile a --label-pattern."""
     try:
-        return re.compile(text)
+        return re.compile(unicodedata.normalize("NFC", text))
     except (re.error, OverflowError) as error:
         raise InputError(f"--label-pattern '{text}' is no regular expression: {error}") from error
 
 
-def by_pattern(paths: Sequence[str], pattern: re.Pattern[str]) -> Labels:
+def by_pattern(source: str, paths: Sequence[str], pattern: re.Pattern[str], needed: bool) -> Labels:
+    """Refuse a pattern that finds no label at all, or not every one if they are `needed`."""
+    found = _search(paths, pattern)
+    if not (all if needed else any)(found.labels):
+        missed = [path for path, label in zip(paths, found.labels, strict=True) if not label]
+        raise InputError(
+            f"{source}: --label-pattern finds no label in {some(missed)}\n"
+            "Change the pattern, or leave these out with --exclude."
+        )
+    return found
+
+
+def _search(paths: Sequence[str], pattern: re.Pattern[str]) -> Labels:
     """Search each path, or failing that its file name.
 
     The label is the group `label`, or else the first other group, or else the whole match. The
@@ -58,23 +83,13 @@ def by_pattern(paths: Sequence[str], pattern: re.Pattern[str]) -> Labels:
     labels, sessions = [], []
     for path in paths:
         match = pattern.search(path) or pattern.search(path.rpartition("/")[2])
-        labels.append((match and match[label]) or "")
-        if not match:
-            sessions.append("")
-        elif session:
-            sessions.append(match[session] or "")
+        labels.append(intern(clean_label((match and match[label]) or "")))
+        if match and not session:
+            below = match.string[match.end(label) :].partition("/")[2].rpartition("/")[0]
         else:
-            sessions.append(match.string[match.end(label) :].partition("/")[2].rpartition("/")[0])
+            below = (match and session and match[session]) or ""
+        sessions.append(intern(below))
     return Labels(labels, sessions, f"labels by the pattern {pattern.pattern}")
-
-
-def check_matched(source: str, paths: Sequence[str], labels: Sequence[str]) -> None:
-    """Refuse paths in which the pattern found no label."""
-    if missed := [path for path, label in zip(paths, labels, strict=True) if not label]:
-        raise InputError(
-            f"{source}: --label-pattern finds no label in {some(missed)}\n"
-            "Change the pattern, or leave these out with --exclude."
-        )
 
 
 def by_folders(source: str, paths: Sequence[str]) -> Labels:
@@ -85,9 +100,9 @@ def by_folders(source: str, paths: Sequence[str]) -> Labels:
     for layout, text in LAYOUTS.items():
         pattern = re.compile(text)
         if all(map(pattern.search, paths)):
-            return by_pattern(paths, pattern)._replace(layout=layout)
+            return _search(paths, pattern)._replace(layout=layout)
 
-    folders = [path.rpartition("/")[0] for path in paths]
+    folders = [intern(path.rpartition("/")[0]) for path in paths]
     children: dict[str, set[str]] = defaultdict(set)
     for folder in set(folders) - {""}:
         above = ""
@@ -110,9 +125,34 @@ def by_folders(source: str, paths: Sequence[str]) -> Labels:
             f"If those are the labels, give that folder as the source. "
             f"If it is itself the only label, add {TOP_FOLDER}."
         )
+    _check_level(source, found)
     layout = "<label>/<session>/file" if any(sessions) else "<label>/file"
     inside = f", inside {some(sorted(divisions))}" if divisions else ""
     return Labels(labels, sessions, f"folders, {layout}{inside}")
+
+
+def _check_level(source: str, found: dict[str, tuple[str, str]]) -> None:
+    """Refuse `<label>/<session>` if it could as well be `<split>/<label>`."""
+    pairs = {(label, session.partition("/")[0]) for label, session in found.values() if label}
+    upper, lower = (sorted(set(names) - {""}) for names in zip(*pairs, strict=True))
+    if len(lower) < 2 or 2 * sum(not below for _, below in pairs) > len(pairs):
+        return
+    sessions = (
+        all(SESSION.fullmatch(below) or above in below for above, below in pairs if below)
+        or all(len(name) == 11 for name in lower)  # as YouTube names its videos
+        or (len(lower) < min(len(pairs), 10) and all(map(NUMBERED.fullmatch, lower)))
+    )
+    crowded = len(lower) > len(upper) and (len(upper) <= FEW or len(pairs) > len(upper) ** 2)
+    splits = 2 * sum(bool(SPLIT.fullmatch(name)) for name in upper) >= len(upper)
+    if splits or all(map(PERSON.fullmatch, lower)) or (crowded and not sessions):
+        if all(map(PERSON.fullmatch, upper)):
+            return
+        depth = min(f.count("/") - below.count("/") for f, (_, below) in found.items() if below)
+        first, second = (f"--label-pattern '^{'[^/]+/' * n}([^/]+)/'" for n in (depth - 1, depth))
+        raise InputError(
+            f"{source}: which folders name the people?\nIf it is {some(upper)}, add {first}.\n"
+            f"If it is {some(lower)}, add {second}."
+        )
 
 
 def _divisions(source: str, children: dict[str, set[str]]) -> set[str]:
@@ -126,7 +166,7 @@ def _divisions(source: str, children: dict[str, set[str]]) -> set[str]:
             divisions.update(f"{above}{name}/" for name in names)
             pending.extend(f"{above}{name}/" for name in names)
         elif doubtful := [name for name in dividing if name.lower() not in ALSO_NAMES]:
-            people = [name for name in names if name not in dividing]
+            people = [name for name in names if not DIVISION.fullmatch(name)]
             raise InputError(
                 f"{source}: the folder {above + doubtful[0]!r} does not look like a label, "
                 f"but lies beside {some(people)}.\nLeave it out with --exclude, or say where the "
@@ -140,7 +180,7 @@ def _label_and_session(folder: str, divisions: set[str]) -> tuple[str, str]:
     for depth, part in enumerate(parts):
         above += part + "/"
         if above not in divisions:
-            return part, "/".join(parts[depth + 1 :])
+            return clean_label(part), "/".join(parts[depth + 1 :])
     return "", ""
 
 
@@ -149,7 +189,7 @@ def _suggestion(paths: Sequence[str]) -> str:
     for text in SUGGESTIONS:
         if text.startswith("^") and list(paths) != names:
             text = text.removeprefix("^") + "[^/]*$"
-        labels = by_pattern(paths, re.compile(text)).labels
+        labels = _search(paths, re.compile(text)).labels
         if all(labels) and 1 < len(distinct := sorted(set(labels))) < len(paths):
             return (
                 f"If the file names hold the labels, try --label-pattern '{text}', "
@@ -163,4 +203,4 @@ def _suggestion(paths: Sequence[str]) -> str:
 
 def session_below(path: str, label: str) -> str:
     """The folders between the one named for the label and the file, if there are any."""
-    return f"/{path}".partition(f"/{label}/")[2].rpartition("/")[0] if label else ""
+    return intern(f"/{path}".partition(f"/{label}/")[2].rpartition("/")[0]) if label else ""

@@ -2,17 +2,17 @@
 
 import fnmatch
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gmia_dist.corpus import kinds, listing
-from gmia_dist.corpus.tables import refuse
-from gmia_dist.errors import InputError
-from gmia_dist.media.sound import MAX_CHANNELS
+from gmia_dist.corpus import listing
+from gmia_dist.corpus.tables import EXTRA, refuse
 from gmia_dist.media.view import BOX, EYES
 from gmia_dist.text import clean_label
 
@@ -31,16 +31,17 @@ DEFAULTS: dict[str, Any] = {
     "channel": -1,
     **dict.fromkeys(EYES + BOX, np.nan),
 }
-EXTRA = "extra:"  # before the heading of each further column of a manifest
 
 
 @dataclass(frozen=True)
 class Corpus:
     """What a source holds.
 
-    `recordings` has the columns of `DEFAULTS`. Its `group` is a probe's id, an enrolled
-    recording's gallery entry, or "" for background. `trials` has the columns `group`, `probe`
-    and `target` (1, 0, or -1 if unknown), and is None when every pair is to be scored.
+    `recordings` has the columns of `DEFAULTS`, and a manifest's further ones as `extra:<heading>`.
+    Its `group` is a probe's or calibration recording's id, an enrolled recording's gallery entry,
+    or "" for background. `trials` is None when every pair is to be scored. Otherwise it has the
+    columns `group` (as the list wrote it), `probe` (a probe's `group`), `target` (1, 0, or -1 if
+    unknown) and `probe_id` (as the list wrote it).
     """
 
     medium: str  # "audio", "image" or "vectors"
@@ -61,64 +62,100 @@ class Request:
     needs_labels: bool
 
 
+def plain_path(path: str) -> str:
+    """The one spelling of a path or id, whichever system wrote it."""
+    return clean_label(path).replace("\\", "/").removeprefix("./")
+
+
 def exclusion(globs: Sequence[str]) -> Callable[[str], object] | None:
     """A test of whether a glob matches a path, or any run of its folders and file name."""
     if not globs:
         return None
-    either = "|".join(
-        fnmatch.translate(f"*/{glob.removeprefix('./').strip('/')}/*") for glob in globs
-    )
+    either = "|".join(fnmatch.translate(f"*/{plain_path(glob).strip('/')}/*") for glob in globs)
     match = re.compile(either).match
-    return lambda path: match("/" + path.replace("\\", "/") + "/")
+    return lambda path: match(f"/{plain_path(path)}/")
 
 
 def complete(rows: pd.DataFrame) -> pd.DataFrame:
     """Add the columns that a source did not give, and name each row's group."""
-    rows = rows.assign(**{name: value for name, value in DEFAULTS.items() if name not in rows})
-    rows["label"] = rows["label"].map(clean_label)
-    probe_ids = rows["group"].where(rows["group"] != "", rows["name"])
-    entries = rows["label"].where(rows["role"] == "enroll", "")
-    rows["group"] = probe_ids.where(rows["role"].isin(["probe", "calibration"]), entries)
-    return rows[[*DEFAULTS, *(name for name in rows if name.startswith(EXTRA))]]
+    given = DEFAULTS | {name: column.to_numpy() for name, column in rows.items()}
+    role, group = np.asarray(given["role"], object), np.asarray(given["group"], object)
+    entries = np.where(role == "enroll", given["label"], "")
+    ids = np.where(group == "", given["name"], group)
+    given["group"] = np.where((role == "probe") | (role == "calibration"), ids, entries)
+    given["channel"] = np.nan_to_num(given["channel"], nan=-1).astype(np.int64)
+    index = pd.RangeIndex(len(rows))
+    columns = {
+        name: pd.Series(values, index, type(DEFAULTS.get(name, "")))
+        for name, values in given.items()
+        if name in DEFAULTS or name.startswith(EXTRA)
+    }
+    return pd.DataFrame(columns, copy=False)
 
 
-def find_files(location: str, paths: pd.Series, folder: str, advice: str) -> pd.DataFrame:
-    """The `url`, `size` and `stamp` of each path that a list gives, indexed by its line."""
-    urls = listing.resolve(folder, paths.tolist())
-    found = listing.versions(urls)
-    refuse(location, paths[[version is None for version in found]], "no such file: {}", advice)
-    return pd.DataFrame(found, columns=["size", "stamp"], index=paths.index).assign(url=urls)
+def find_files(
+    location: str, paths: pd.Series, folders: Sequence[str], advice: str
+) -> pd.DataFrame:
+    """The `url`, `size` and `stamp` of each path that a list gives, indexed by its line.
+
+    Relative paths start from the first of `folders` that holds the first of them.
+    """
+    codes, distinct = pd.factorize(paths.to_numpy(object))
+    first = next((path for path in distinct if listing.is_relative(path)), None)
+    if first and len(folders) > 1:
+        holding = (folder for folder in folders if _look_up(folder, [first])["size"][0] >= 0)
+        folders = [next(holding, folders[0])]
+    found = _look_up(folders[0], distinct).take(codes).set_axis(paths.index)
+    refuse(location, paths[found["size"] < 0], "no such file: {}", advice)
+    return found
 
 
-def listed_medium(location: str, rows: pd.DataFrame, asked: str | None) -> str:
-    """The medium of the files that a list names."""
-    media = kinds.media_of(rows["url"].tolist(), rows["size"].tolist())
-    found = kinds.commonest(media)
-    if asked and found and asked not in media:
-        raise InputError(f"{location} lists {found} files, but the preset is for {asked}")
-    if not (medium := asked or found):
-        raise InputError(
-            f"{location} lists no file known as audio, an image or .npy vectors. "
-            "If they are one of these, say which with --preset."
-        )
-    return medium
+def _look_up(folder: str, paths: Sequence[str]) -> pd.DataFrame:
+    found = listing.versions(listing.resolve(folder, paths))
+    # A Mac stores an accent apart from its letter, and a keyboard types the two as one.
+    absent = (row for row in found.index[found["size"] < 0] if not paths[row].isascii())
+    if others := [(row, other) for row in absent for other in _spellings(paths[row])]:
+        rows, spellings = map(list, zip(*others, strict=True))
+        again = listing.versions(listing.resolve(folder, spellings)).set_axis(rows)
+        again = again[again["size"] >= 0].groupby(level=0).first()
+        found.loc[again.index] = again
+    return found
 
 
-def check_spans(location: str, rows: pd.DataFrame) -> None:
-    """Refuse a `start`, `end` or `channel` that no file could have."""
-    start, end, channel = rows["start"], rows["end"], rows["channel"]
-    advice = "Both count seconds from the beginning of the file."
-    refuse(location, start[start < 0], "the start, {:g}, is negative", advice)
-    refuse(location, end[end <= start.fillna(0)], "the end, {:g}, is not after the start", advice)
-    refuse(
-        location,
-        channel[channel.notna() & ~channel.isin(range(MAX_CHANNELS))],
-        "there is no channel {:g}",
-        f"Channels are counted from 0 to {MAX_CHANNELS - 1}.",
-    )
+def _spellings(path: str) -> list[str]:
+    """The path with each of its names composed or decomposed, in a few dozen ways at most."""
+    forms = [
+        dict.fromkeys([unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)])
+        for name in path.replace("\\", "/").split("/")
+    ]
+    mixed = map("/".join, islice(product(*forms), 32))
+    return [*dict.fromkeys([*mixed, unicodedata.normalize("NFD", path)])]
+
+
+def part_names(paths: pd.Series, rows: pd.DataFrame) -> pd.Series:
+    """Ids such as `a.wav`, `a.wav#t=1.5,4&channel=1` and `a.jpg#box=10,20,90,120`."""
+    names = paths.to_numpy(object, copy=True)
+    marks = np.full(len(rows), "#", dtype=object)
+    for key, columns in {
+        "t": ["start", "end"],
+        "channel": ["channel"],
+        "box": BOX,
+        "eyes": EYES,
+    }.items():
+        if columns[0] in rows:
+            values = rows[columns].to_numpy(np.float64)
+            named = ~np.isnan(values).all(axis=1)
+            if key == "eyes":  # they name a face only where nothing else tells it from another
+                faces = rows[columns].assign(name=names).drop_duplicates()["name"]
+                named &= pd.Index(names).isin(faces[faces.duplicated()])
+            for row in np.flatnonzero(named):
+                text = ",".join(f"{n:.15g}" if n == n else "" for n in values[row].tolist())
+                names[row] += f"{marks[row]}{key}={text.rstrip(',')}"
+            marks[named] = "&"
+    return pd.Series(names, index=rows.index, dtype=object)
 
 
 def shared_files(rows: pd.DataFrame) -> pd.Series:
     """Which rows are one of several spans of a file, and so of one session."""
-    spans = rows["start"].notna() | rows["end"].notna()
-    return spans & rows["url"].duplicated(keep=False)
+    spans = rows.filter(["start", "end"]).notna().any(axis=1)
+    return spans & rows["url"].duplicated(keep=False) if spans.any() else spans

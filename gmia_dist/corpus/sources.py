@@ -8,8 +8,8 @@ from gmia_dist import locations
 from gmia_dist.corpus import kinds, labels, listing
 from gmia_dist.corpus.folders import read_folder
 from gmia_dist.corpus.kaldi import read_kaldi
-from gmia_dist.corpus.manifests import read_manifest
-from gmia_dist.corpus.recordings import DEFAULTS, Corpus, Request, complete, exclusion
+from gmia_dist.corpus.manifests import read_manifest, read_table
+from gmia_dist.corpus.recordings import Corpus, Request, complete, exclusion
 from gmia_dist.corpus.trials import apply_trials
 from gmia_dist.errors import InputError
 
@@ -56,23 +56,18 @@ def read_corpus(
     corpus = _read(location, request)
     rows = corpus.recordings.assign(role=role) if role else corpus.recordings
     corpus = replace(corpus, recordings=complete(rows))
-    if trials is not None:
-        corpus = apply_trials(corpus, locations.locate(trials))
-    dtypes = {name: type(value) for name, value in DEFAULTS.items()}
-    return replace(corpus, recordings=corpus.recordings.astype(dtypes).reset_index(drop=True))
+    return corpus if trials is None else apply_trials(corpus, locations.locate(trials))
 
 
 def _read(location: str, request: Request) -> Corpus:
     if location.endswith("/wav.scp"):
         return read_kaldi(listing.parent(location), request)
-    common_voice = f"{location}/validated.tsv"
-    if listing.versions([location])[0]:
+    if listing.is_file(location):
         if kinds.BY_EXTENSION.get(location.rpartition(".")[2].lower()):
             raise InputError(f"{location} is one recording. Give its folder, or a manifest.")
-        return read_manifest(location, request)
-    is_kaldi, is_common_voice = listing.versions([f"{location}/wav.scp", common_voice])
-    if is_kaldi:
+        return read_manifest(read_table(location), request)
+    if listing.is_file(f"{location}/wav.scp"):
         return read_kaldi(location, request)
-    if is_common_voice:
-        return read_manifest(common_voice, request)
-    return read_folder(location, listing.list_files(location), request)
+    if listing.is_file(common_voice := f"{location}/validated.tsv"):
+        return _read(common_voice, request)
+    return read_folder(location, request)

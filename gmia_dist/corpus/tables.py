@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice, product, takewhile
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from gmia_dist.errors import InputError
 from gmia_dist.locations import open_file, reading
+from gmia_dist.text import clean_label
 
 MAX_LINE = 65_536  # bytes
 HEADER_LINES = 50  # within which the header lies, below any titles
@@ -28,6 +29,7 @@ TARGETS = (
     | {"": -1}
 )
 LIST_PREAMBLE = re.compile(r"\s*|sep=.|#.*")
+EXTRA = "extra:"  # before the heading of each further column
 SAVE_AS = "Save it as CSV in UTF-8."
 
 
@@ -107,6 +109,20 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\s_-]+", "_", heading.lstrip("#").strip().lower())
 
 
+def name_columns(headings: Sequence[str], known: Mapping[str, Sequence[str]]) -> list[str]:
+    """Our name for each column. `known` gives the headings that each goes by, best first.
+
+    Any other is a further column. One with no heading of its own is named by its place.
+    """
+    plain = [column_name(heading) for heading in headings]
+    places = {heading: place for place, heading in reversed(list(enumerate(plain))) if heading}
+    names = {place: EXTRA + clean_label(headings[place]).lower() for place in places.values()}
+    for name, aliases in known.items():
+        if alias := next((alias for alias in aliases if alias in places), None):
+            names[places.pop(alias)] = name
+    return [names.get(place, f"#{place}") for place in range(len(headings))]
+
+
 @dataclass(frozen=True)
 class Table:
     """A table whose layout is known, and whose rows are yet to be read."""
@@ -115,60 +131,68 @@ class Table:
     separator: str
     skipped: int  # lines above the first row
     headings: list[str]
-    columns: dict[str, int]  # the place of each known column that it has
-    sample: list[list[str]]  # the cells of its first rows
+    names: list[str]  # ours, for each column
+    sample: list[str]  # the lines of its first rows
+
+    @property
+    def commas(self) -> bool:
+        """Whether a comma may be a decimal mark."""
+        return self.separator != ","
 
     def read(self, *, quoted: bool = True) -> pd.DataFrame:
-        """The known columns as text without surrounding space, less the blank rows."""
-        wanted = self._names() if quoted else self.columns
-        cells = pd.concat(self.chunks(dict.fromkeys(wanted, object), quoted=quoted))
-        columns = {name: [cell.strip() for cell in cells[name].tolist()] for name in self.columns}
+        """The named columns as text without surrounding space, less the blank rows."""
+        cells = pd.concat(self.chunks(self.names, quoted=quoted))
+        named = [name for name in self.names if not name.startswith("#")]
+        columns = {name: [cell.strip() for cell in cells[name].tolist()] for name in named}
         rows = pd.DataFrame(columns, index=self._lines(cells), dtype=object)
-        return rows[(rows.to_numpy() != "").any(axis=1)]
+        return rows[rows.to_numpy().any(axis=1).astype(bool)]
 
     def chunks(
-        self, dtypes: Mapping[str, Any], *, quoted: bool = True, tidy: bool = False, **options: Any
+        self, text: Sequence[str], *, number: str | None = None, quoted: bool = True
     ) -> Iterator[pd.DataFrame]:
-        """Some columns as the given types, with a row for every line, blank or not.
+        """Some columns, with a row for every line, blank or not.
 
-        `tidy` is a third faster, but may refuse a separator at the end of a row.
+        The column `number` comes as numbers wherever a chunk of it holds nothing else.
         """
-        names, spaced = self._names(), self.separator == " "
         # Spare columns catch a cell too many, which pandas would drop or take for an index.
-        widest = max((len(row) for row in self.sample), default=0)
-        extra = min(max(widest - len(names), 0), MAX_COLUMNS) + (not tidy)
-        spares = [f"#{len(names) + place}" for place in range(extra)]
-        names += spares
-        with open_text(self.location) as text:
+        width, spaced = len(self.names), self.separator == " "
+        sample = [_split(line, self.separator) for line in self.sample]
+        widest = min(max([width, *map(len, sample)]), width + MAX_COLUMNS)
+        spares = [f"#{place}" for place in range(width, widest + 1)]
+        names = self.names + spares
+        first = (dict(zip(names, row, strict=False)).get(number or "", "") for row in sample)
+        decimal = "," if self.commas and "," in "".join(first) else "."
+        # Looking for a quote after a space takes a fifth of the time of a table of numbers.
+        padded = not number or f"{self.separator} " in "".join(self.sample)
+        with open_text(self.location) as file:
             for _ in range(self.skipped):
-                text.readline()
+                file.readline()
             try:
                 for rows in pd.read_csv(
-                    text,
+                    file,
                     sep=r"\s+" if spaced else self.separator,
                     names=names,
-                    dtype={name: dtypes.get(name, "S1") for name in names},  # S1: barely kept
-                    keep_default_na=False,
+                    # One byte is all but nothing of a column that is not wanted.
+                    dtype={
+                        name: object if name in text else "S1" for name in names if name != number
+                    },
+                    decimal=decimal,
+                    na_filter=False,
                     skip_blank_lines=False,
-                    skipinitialspace=not (spaced or tidy),
+                    skipinitialspace=padded and not spaced,
                     quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
                     chunksize=CHUNK_CELLS // len(names),
                     low_memory=False,
-                    **options,
                 ):
                     if not isinstance(rows.index, pd.RangeIndex):  # made from surplus cells
                         raise self._too_wide(1)
                     for spare in spares:
-                        if len(surplus := rows.index[rows[spare].to_numpy().astype(bool)]):
+                        if len(surplus := rows.index[rows[spare].to_numpy() != b""]):
                             raise self._too_wide(surplus[0] + 1)
                     rows.index += self.skipped + 1
-                    yield rows[list(dtypes)]
+                    yield rows[[*text, number] if number else text]
             except pd.errors.ParserError as error:
                 raise self._malformed(str(error)) from error
-
-    def _names(self) -> list[str]:
-        known = {place: name for name, place in self.columns.items()}
-        return [known.get(place, f"#{place}") for place in range(len(self.headings))]
 
     def _lines(self, cells: pd.DataFrame) -> pd.Index:
         """The line on which each row starts, given that a quoted cell may hold several."""
@@ -176,7 +200,7 @@ class Table:
         for _, column in cells.items():
             if "\n" in "".join(column.tolist()):
                 breaks += column.str.count("\n")
-                parted = column.str.count(re.escape(self.separator)) >= len(self.headings) - 1
+                parted = column.str.count(re.escape(self.separator)) >= len(self.names) - 1
                 refuse(
                     self.location,
                     column[parted & column.str.contains("\n")],
@@ -187,7 +211,7 @@ class Table:
 
     def _too_wide(self, row: int) -> InputError:
         return InputError(
-            f"{self.location}, line {self.skipped + row}: more than {len(self.headings)} cells\n"
+            f"{self.location}, line {self.skipped + row}: more than {len(self.names)} cells\n"
             f"Put double quotes around a value that holds {self.separator!r}."
         )
 
@@ -199,32 +223,31 @@ class Table:
             return InputError(f"{self.location}, line {line}: a double quote is never closed")
         return InputError(f"{self.location} cannot be read as a table. {SAVE_AS}")
 
-    def decimal_mark(self, cells: Collection[str]) -> str:
-        """A comma, if these numbers have commas and no points, and commas do not part the cells."""
-        text = "".join(cells)
-        return "," if self.separator != "," and "," in text and "." not in text else "."
 
-    def numbers(self, cells: pd.Series) -> pd.Series:
-        """A column of this table as numbers."""
-        return numbers(self.location, cells, self.decimal_mark(cells.tolist()))
+def numbers(location: str, cells: pd.Series, commas: bool = False) -> pd.Series:
+    """A column as finite numbers, and NaN where it is empty.
 
-
-def numbers(location: str, cells: pd.Series, decimal_mark: str = ".") -> pd.Series:
-    """A column of text as finite numbers, and NaN where it is empty."""
-    given = cells[cells != ""]
-    text = given.str.replace(decimal_mark, ".").str.replace("\N{MINUS SIGN}", "-")
-    values = pd.to_numeric(text, errors="coerce").astype(np.float64)
+    With `commas`, those are the decimal marks of a column that has no points.
+    """
+    if cells.dtype.kind in "fiu":
+        values, given = cells.astype(np.float64), cells.notna()
+    else:
+        texts = [str(cell).strip().replace("\N{MINUS SIGN}", "-") for cell in cells.tolist()]
+        if commas and "." not in "".join(texts):
+            texts = [text.replace(",", ".") for text in texts]
+        text = pd.Series(texts, index=cells.index, dtype=object)
+        values, given = pd.to_numeric(text, errors="coerce").astype(np.float64), text != ""
     refuse(
         location,
-        given[~np.isfinite(values)],
-        f"the {cells.name} {{!r}} is not a finite number",
+        cells[given & ~np.isfinite(values)],
+        f"the {cells.name} '{{}}' is not a finite number",
         "Write it like 1234.5, with no unit and no thousands separator.",
     )
-    return values.reindex(cells.index)
+    return values
 
 
 def find_table(location: str, known: Mapping[str, Sequence[str]], required: Sequence[str]) -> Table:
-    """The layout of a table. `known` gives the headings that each column goes by, best first."""
+    """The layout of a table that must have a header."""
     if table := find_header(location, known, required):
         return table
     raise InputError(
@@ -239,21 +262,17 @@ def find_header(
     """Look for the first line that, split in some way, has the required columns."""
     lines = _first_lines(location)
     for (number, line), separator in product(enumerate(lines, 1), SEPARATORS):
-        headings = [column_name(cell) for cell in _split(line, separator)]
-        columns: dict[str, int] = {}
-        for name, aliases in known.items():
-            places = (headings.index(alias) for alias in aliases if alias in headings)
-            if free := [place for place in places if place not in columns.values()]:
-                columns[name] = free[0]
+        written = _split(line, separator)
+        headings, names = list(map(column_name, written)), name_columns(written, known)
         # A title may hold a column's name too, but has not the shape of the rows below it.
-        if columns.keys() >= set(required) and _heads(lines[number - 1 :], separator):
+        if set(names) >= set(required) and _heads(lines[number - 1 :], separator):
             where = f"{location}, line {number}"
-            if twice := [headings[p] for p in columns.values() if headings.count(headings[p]) > 1]:
+            used = [each for each, name in zip(headings, names, strict=True) if name in known]
+            if twice := [heading for heading in used if headings.count(heading) > 1]:
                 raise InputError(f"{where}: two columns are named {twice[0]!r}. Rename one.")
             if len(headings) > MAX_COLUMNS:
                 raise InputError(f"{where}: more columns than the limit of {MAX_COLUMNS:,}")
-            sample = [_split(row, separator) for row in lines[number:]]
-            return Table(location, separator, number, headings, columns, sample)
+            return Table(location, separator, number, headings, names, lines[number:])
     return None
 
 
@@ -268,28 +287,37 @@ def _heads(lines: Sequence[str], separator: str) -> bool:
 
 
 def find_list(location: str) -> Table:
-    """The layout of a list with no header, of two ids and perhaps a target flag.
-
-    Its columns are named "0", "1" and "2".
-    """
+    """The layout of a list with no header. Its columns are named "0", "1" and so on."""
     lines = _first_lines(location)
     skipped = len(list(takewhile(LIST_PREAMBLE.fullmatch, lines)))
 
     def fit(sample: list[list[str]]) -> tuple[int, int]:
-        rows = [[cell.lower() for cell in row if cell] for row in sample]
-        flagged = sum(len(row) == 3 and (row[0] in TARGETS or row[2] in TARGETS) for row in rows)
-        return flagged, sum(len(row) in (2, 3) for row in rows)
+        rows = [cells for row in sample if len(cells := [c.lower() for c in row if c]) > 1]
+        return sum(not TARGETS.keys().isdisjoint(row) for row in rows), len(rows)
 
     samples = {sep: [_split(line, sep) for line in lines[skipped:]] for sep in SEPARATORS}
     separator = max(SEPARATORS, key=lambda separator: fit(samples[separator]))
-    columns = {str(place): place for place in range(3)}
-    return Table(location, separator, skipped, list(columns), columns, samples[separator])
+    filled = (place for row in samples[separator] for place, cell in enumerate(row) if cell)
+    names = list(map(str, range(min(max(filled, default=0) + 1, MAX_COLUMNS))))
+    return Table(location, separator, skipped, names, names, lines[skipped:])
+
+
+def distinct(cells: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
+    """A code for each cell, and the text of each code. A text may have several.
+
+    pandas gives equal cells one object, and addresses are five times as quick to hash as text.
+    """
+    objects = cells.to_numpy(object)
+    codes, addresses = pd.factorize(np.frombuffer(objects.tobytes(), np.intp), size_hint=1024)
+    examples = np.empty(len(addresses), dtype=np.intp)
+    examples[codes] = np.arange(len(codes))
+    return codes, objects[examples].tolist()
 
 
 def read_targets(location: str, cells: pd.Series) -> NDArray[np.int8]:
     """A column of target flags as 1, 0, or -1 where it is empty."""
-    codes, words = pd.factorize(cells, size_hint=len(TARGETS))
-    meanings = [TARGETS.get(str(word).strip().lower().replace(",", "."), -2) for word in words]
+    codes, words = distinct(cells)
+    meanings = [TARGETS.get(word.strip().lower().replace(",", "."), -2) for word in words]
     targets = np.array(meanings, dtype=np.int8)[codes]
     refuse(
         location,

@@ -5,15 +5,18 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from gmia_dist.corpus import listing
 from gmia_dist.corpus.kinds import BY_EXTENSION
-from gmia_dist.corpus.recordings import Corpus
+from gmia_dist.corpus.recordings import Corpus, plain_path
+from gmia_dist.corpus.spans import SIDES
 from gmia_dist.corpus.tables import TARGETS, find_header, find_list, read_targets, refuse, some
 from gmia_dist.errors import InputError
+from gmia_dist.text import clean_label
 
 log = logging.getLogger("gmia_dist")
 
@@ -24,20 +27,21 @@ COLUMNS = {
         "reference gallery file1 path1 utt1 speaker label",
         "probe": "probe probe_id test test_id segmentid file2 path2 utt2",
         "target": "target targettype target_type is_target same label",
+        "group_side": "enrol_side enroll_side model_side side1",
+        "probe_side": "side probe_side test_side side2",
+        "channel": "channel",
     }.items()
 }
+CHANNELS = SIDES | {"0": 0, "1": 1}
 UNKNOWN_IDS = 100  # that one message names
 
 
 def read_trials(location: str) -> pd.DataFrame:
-    """The `group`, `probe` and `target` of each line."""
+    """The `group`, `probe`, `target` and `probe_id` of each line. A side is added as `call:b`."""
     if table := find_header(location, COLUMNS, required=["group", "probe"]):
         cells = table.read()
     else:
-        cells = find_list(location).read()
-        flags = [cells[c].head(1000).str.lower().isin(TARGETS.keys() - {""}).sum() for c in "02"]
-        voxceleb = flags[0] > flags[1] and (cells["2"] != "").any()
-        cells.columns = ["target", "group", "probe"] if voxceleb else ["group", "probe", "target"]
+        cells = _name_list(location, find_list(location).read())
     if cells.empty:
         raise InputError(f"{location} holds no trials")
     refuse(
@@ -46,49 +50,108 @@ def read_trials(location: str) -> pd.DataFrame:
         "a trial needs two ids",
         "Write '1 enrol.wav probe.wav', or 'enrol probe target'.",
     )
+    if "channel" in cells and "probe_side" not in cells and _are_sides(cells["channel"]):
+        cells["probe_side"] = cells["channel"]
+    cells["probe_id"] = cells["probe"]
+    for name in "group", "probe":
+        if (sides := cells.get(f"{name}_side")) is not None:
+            wrong = sides[~sides.str.lower().isin([*CHANNELS, ""])]
+            refuse(location, wrong, "{!r} is not a side", "Write a or b, or 0 or 1.")
+            cells[name] = cells[name].mask(sides != "", cells[name] + ":" + sides)
+    if "probe_side" in cells:  # an id that was written for both ends of a call keeps its side
+        both = cells.groupby("probe_id")["probe"].transform("nunique") > 1
+        cells["probe_id"] = cells["probe_id"].mask(both, cells["probe"])
+    first: dict[str, str] = {}  # the spelling of each enrolment id
+    spelled = {each: first.setdefault(clean_label(each), each) for each in cells["group"].unique()}
     targets = read_targets(location, cells["target"]) if "target" in cells else np.int8(-1)
-    return cells.assign(target=targets)[["group", "probe", "target"]]
+    trials = cells.assign(group=cells["group"].map(spelled), target=targets)
+    return trials[["group", "probe", "target", "probe_id"]]
+
+
+def _are_sides(cells: pd.Series) -> bool:
+    return all(word.lower() in CHANNELS for word in cells.unique())
+
+
+def _name_list(location: str, cells: pd.DataFrame) -> pd.DataFrame:
+    """Name the columns of a list that has no header."""
+    cells = cells.assign(**{place: "" for place in "12" if place not in cells})
+    if _are_sides(cells["2"]) and not cells["2"].isin(TARGETS).all():
+        names = ["group", "probe", "probe_side", "target"]
+    else:
+        flags = [cells[c].head(1000).str.lower().isin(TARGETS.keys() - {""}).sum() for c in "02"]
+        voxceleb = flags[0] > flags[1] and (cells["2"] != "").any()
+        names = ["target", "group", "probe"] if voxceleb else ["group", "probe", "target"]
+        surplus = (cells.iloc[:, 3:] != "").any(axis=1)
+        refuse(location, surplus[surplus], "more than 3 cells", "Give the list a header.")
+    return cells.rename(columns=dict(zip(cells, names, strict=False)))
 
 
 class _Finder:
     """Finds the rows of the recordings that an id in a trial list stands for."""
 
-    def __init__(self, recordings: pd.DataFrame, folder: str) -> None:
-        self.folder = folder
-        self.names: list[str] = recordings["name"].tolist()
-        self.urls: list[str] = recordings["url"].tolist()
+    def __init__(self, corpus: Corpus, folder: str) -> None:
+        self.folder, self.audio = folder, corpus.medium == "audio"
+        self.names: list[str] = corpus.recordings["name"].tolist()
+        self.urls: list[str] = corpus.recordings["url"].tolist()
+        self.channels: list[int] = corpus.recordings["channel"].tolist()
         # A recording that a manifest lists in two roles is still one recording.
-        self.by_name = {name: row for row, name in reversed(list(enumerate(self.names)))}
-        self.deepest = max(url.count("/") for url in self.urls) + 1
+        self.by_name = {plain_path(self.names[row]): row for row in range(len(self.names))[::-1]}
+        self.deepest = max(plain_path(url).count("/") for url in self.urls) + 1
         self.by_ending: dict[int, dict[str, list[int]]] = {}
+        # Sides of calls that the corpus holds whole become further rows.
+        self.origins = list(range(len(self.names)))
 
     def ending_in(self, ending: str) -> list[int]:
         """The rows whose path, less its extension, ends in these folders and this name."""
         depth = min(ending.count("/") + 1, self.deepest)
         if depth not in self.by_ending:
-            stems = (posixpath.splitext(url)[0] for url in self.urls)
+            stems = (posixpath.splitext(plain_path(url))[0] for url in self.urls)
             endings = ["/".join(stem.split("/")[-depth:]) for stem in stems]
-            self.by_ending[depth] = _rows_by(endings, self.by_name.values())
+            rows = (row for row in self.by_name.values() if row < len(endings))
+            self.by_ending[depth] = _rows_by(endings, rows)
         return self.by_ending[depth].get(ending, [])
 
     def find(self, listed: str) -> list[int]:
         """The one row that fits, or none, or several if the id is ambiguous."""
-        path = listed.replace("\\", "/").removeprefix("./")
-        for name in listed, path:
-            if name in self.by_name:
-                return [self.by_name[name]]
+        if (path := plain_path(listed)) in self.by_name:
+            return [self.by_name[path]]
+        call, _, side = listed.rpartition(":")
+        if call and side.lower() in CHANNELS:
+            return self.side_of(call, side)
         # Lists leave out the folders above, and VoxCeleb 2 lists as .wav what comes as .m4a.
         stem, extension = posixpath.splitext(path)
         rows = self.ending_in(stem if BY_EXTENSION.get(extension[1:].lower()) else path)
         if len(rows) == 1:
             return rows
-        url = listing.resolve(self.folder, [listed])[0]
+        url = plain_path(listing.resolve(self.folder, [listed])[0])
         beside = self.ending_in(posixpath.splitext(url)[0])
+        # A list from another machine starts with folders that only that one has.
+        tails = (path[at + 1 :] for at, mark in enumerate(path) if mark == "/")
         return (
-            [row for row in beside if self.urls[row] == url]
+            [row for row in beside if plain_path(self.urls[row]) == url]
             or [row for row in rows if self.urls[row].endswith(extension)]
             or rows
+            or [self.by_name[t] for t in tails if path[1:3] == ":/" and t in self.by_name][:1]
         )
+
+    def side_of(self, call: str, side: str) -> list[int]:
+        """One end of a call: a recording named for it, or else that channel of the call."""
+        channel = CHANNELS[side.lower()]
+        for mark, letter in product("_-", ("AB"[channel], "ab"[channel])):
+            if rows := self.find(f"{call}{mark}{letter}"):
+                return rows
+        rows = self.find(call)
+        if exact := [row for row in rows if self.channels[row] == channel]:
+            return exact
+        if len(rows) != 1 or self.channels[rows[0]] >= 0 or not self.audio:
+            return [row for row in rows if self.channels[row] < 0 and (self.audio or not channel)]
+        whole = self.names[rows[0]]
+        name = f"{whole}{'&' if '#t=' in whole else '#'}channel={channel}"
+        if self.by_name.setdefault(plain_path(name), len(self.names)) == len(self.names):
+            self.names.append(name)
+            self.channels.append(channel)
+            self.origins.append(rows[0])
+        return self.find(name)
 
 
 def _rows_by(keys: Sequence[str], rows: Iterable[int]) -> dict[str, list[int]]:
@@ -102,11 +165,11 @@ def _rows_by(keys: Sequence[str], rows: Iterable[int]) -> dict[str, list[int]]:
 def apply_trials(corpus: Corpus, location: str) -> Corpus:
     """Let a trial list set the roles of a corpus."""
     trials, recordings = read_trials(location), corpus.recordings
-    finder = _Finder(recordings, listing.parent(location))
-    was_probe = (recordings["role"] == "probe").to_numpy()
-    apart = (recordings["role"] == "calibration").to_numpy()
-    groups = _rows_by(recordings["group"].tolist(), np.flatnonzero(was_probe).tolist())
-    speakers = _rows_by(recordings["label"].tolist(), np.flatnonzero(~was_probe & ~apart).tolist())
+    finder = _Finder(corpus, listing.parent(location))
+    roles, ids = recordings["role"].to_numpy(), recordings["group"].tolist()
+    free = np.flatnonzero((roles == "enroll") | (roles == "background")).tolist()
+    groups = _rows_by(list(map(plain_path, ids)), np.flatnonzero(roles == "probe").tolist())
+    speakers = _rows_by(recordings["label"].tolist(), free)
     unknown: list[str] = []
     ambiguous: list[str] = []
 
@@ -116,18 +179,22 @@ def apply_trials(corpus: Corpus, location: str) -> Corpus:
             (ambiguous if rows else unknown).append(listed)
         return rows
 
+    def names(cast: dict[str, list[int]]) -> set[str]:
+        return {finder.names[finder.origins[row]] for rows in cast.values() for row in rows}
+
     probe_ids, probes = {}, {}
     for listed in trials["probe"].unique():
-        if rows := groups.get(listed) or recording(listed):
-            probe_ids[listed] = listed if listed in groups else finder.names[rows[0]]
+        if rows := (grouped := groups.get(plain_path(listed))) or recording(listed):
+            probe_ids[listed] = ids[rows[0]] if grouped else finder.names[rows[0]]
             probes[probe_ids[listed]] = rows
-    probed = {finder.names[row] for rows in probes.values() for row in rows}
-    entries = {
-        listed: [row for row in speakers[listed] if finder.names[row] not in probed]
-        if listed in speakers and listed not in finder.by_name
-        else recording(listed)
-        for listed in trials["group"].unique()
-    }
+    probed, entries = names(probes), {}
+    for listed in trials["group"].unique():
+        if (spoken := speakers.get(clean_label(listed))) and plain_path(
+            listed
+        ) not in finder.by_name:
+            entries[listed] = [row for row in spoken if finder.names[row] not in probed]
+        else:
+            entries[listed] = recording(listed)
     _check_ids(location, trials, unknown, ambiguous, finder.names[0])
     refuse(
         location,
@@ -136,22 +203,20 @@ def apply_trials(corpus: Corpus, location: str) -> Corpus:
         "A speaker is enrolled from the recordings that are not.",
     )
 
-    listed_names = probed | {finder.names[row] for rows in entries.values() for row in rows}
-    unlisted = ~was_probe & ~apart & ~recordings["name"].isin(listed_names).to_numpy()
+    used = probed | names(entries)
     cast = [(row, "enroll", entry) for entry, rows in entries.items() for row in rows]
     cast += [(row, "probe", probe) for probe, rows in probes.items() for row in rows]
-    cast += [(row, "background", "") for row in np.flatnonzero(unlisted).tolist()]
-    cast += [(row, "calibration", recordings["group"].iat[row]) for row in np.flatnonzero(apart)]
-    order, roles, ids = map(list, zip(*sorted(cast), strict=True))
-    trials = _distinct(
-        location, trials.assign(probe=trials["probe"].map(probe_ids), probe_id=trials["probe"])
-    )
-    return replace(
-        corpus,
-        layout=f"{corpus.layout}; {len(trials):,} listed trials",
-        recordings=recordings.iloc[order].assign(role=roles, group=ids),
-        trials=trials.reset_index(drop=True),
-    )
+    cast += [(row, "background", "") for row in free if finder.names[row] not in used]
+    cast += [(row, "calibration", ids[row]) for row in recordings.index[roles == "calibration"]]
+    order, new_roles, new_ids = map(list, zip(*sorted(cast), strict=True))
+    rows = recordings.take(finder.origins).assign(name=finder.names, channel=finder.channels)
+    # A call's label cannot be that of both its ends.
+    halves = rows.index[len(recordings) :]
+    rows["label"] = rows["label"].mask(rows.index.isin(halves[halves.duplicated()]), "")
+    rows = rows.take(order).assign(role=new_roles, group=new_ids).reset_index(drop=True)
+    trials = _distinct(location, trials.assign(probe=trials["probe"].map(probe_ids)))
+    layout = f"{corpus.layout}; {len(trials):,} listed trials"
+    return replace(corpus, layout=layout, recordings=rows, trials=trials.reset_index(drop=True))
 
 
 def _check_ids(

@@ -119,3 +119,52 @@ def test_real_face_sets_as_distributed(real_data):
 
 def found_rows(recordings):
     return zip(recordings["url"], recordings["label"], recordings["stamp"], strict=True)
+
+
+def test_two_spellings_of_a_folder_are_one_label(tree):
+    folder = tree("Zoe\u0308 K/a.wav", "Zo\xeb\xa0K/b.wav", "Ame\u0301lie/c.wav")
+    for pattern in None, r"^([\w ]+)/":
+        rows = read_corpus(folder, label_pattern=pattern, exclude=["Am\xe9lie"]).recordings
+        assert rows["label"].tolist() == ["Zo\xeb K"] * 2
+
+
+@pytest.mark.parametrize(
+    "splits",
+    [
+        {"wav/set_close": "spk0 spk1 spk2", "wav/settest_close": "spk3"},
+        {"an4_clstk": "fash fbbh mblb", "an4test_clstk": "fcaw mmxg"},
+        {"north": "ann bob cy", "south": "dan eve"},
+        {"near": "ann bob cy", "far": "ann bob cy"},
+        {"x": "101 102 103", "y": "204 205"},
+        {f"fold{n}": f"a{n} b{n}" for n in range(10)},
+    ],
+)
+def test_splits_of_unknown_names_are_not_taken_for_people(tree, splits):
+    names = sorted(f"{split}/{who}/1.wav" for split in splits for who in splits[split].split())
+    with pytest.raises(InputError, match="which folders name the people") as error:
+        read_corpus(folder := tree(*names))
+    for level, pattern in enumerate(re.findall(r"--label-pattern '(.*?)'", str(error.value)), -3):
+        labels = read_corpus(folder, label_pattern=pattern).recordings["label"]
+        assert labels.tolist() == [name.split("/")[level] for name in names]
+    assert level == -2
+
+
+@pytest.mark.parametrize(
+    "sessions", ["s1 s2 s3", "2019-03-01 2020-11-30 2021", "day1 day2 day3", "{}_a {}_b", "in out"]
+)
+def test_sessions_of_few_people_raise_no_question(tree, sessions):
+    names = [
+        f"{who}/{each}/1.wav"
+        for who in ("ann", "bob")
+        for each in sessions.format(who, who).split()
+    ]
+    assert set(read_corpus(tree(*names)).recordings["label"]) == {"ann", "bob"}
+
+
+def test_live_photos_are_photos_and_other_videos_raise_a_question(tree):
+    folder = tree("a/ann/1.JPG", "a/ann/1.MOV", "a/bob/2.HEIC", "a/bob/2.mov", "a/bob/3.MOV")
+    assert found(read_corpus(folder / "a"), "name") == [("ann/1.JPG",), ("bob/2.HEIC",)]
+    tree("b/ann/1.jpg", "b/ann/1.mp4", "b/bob/2.jpg", "b/bob/2.mp4")
+    with pytest.raises(InputError, match="2 pictures and 2 videos"):
+        read_corpus(folder / "b")
+    assert len(read_corpus(folder / "b", medium="audio").recordings) == 2

@@ -60,3 +60,8 @@ def test_a_command_is_never_run(data, tmp_path):
 def test_faults_are_named(data, changes, message):
     with pytest.raises(InputError, match=message):
         read_corpus(data(changes))
+
+
+def test_the_advice_for_a_pipe_counts_channels_as_we_do(data):
+    with pytest.raises(InputError, match="write 0 for sph2pipe's -c 1"):
+        read_corpus(data({"wav.scp": "r1 audio/c.wav\nr2 sph2pipe -f wav -p -c 1 a.sph |\n"}))

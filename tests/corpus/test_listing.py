@@ -1,4 +1,7 @@
+import errno
+import http.server
 import os
+import threading
 
 import fsspec
 import pytest
@@ -112,3 +115,91 @@ def test_s3_is_listed_in_batches(bucket):
         read_corpus("s3://corpora/lists/m.csv")
     with pytest.raises(InputError, match="s3://absent/c"):
         read_corpus("s3://absent/c")
+
+
+def test_s3_names_are_text_and_folder_markers_are_no_files(bucket):
+    client, _ = bucket
+    for key in "c[1]/a*/1?.wav", "c[1]/b/[2].wav", "c1/ax/1x.wav", "c1/b/2.wav":
+        client.put_object(Bucket="corpora", Key=key, Body="x")
+    for key in "c[1]", "c[1]/", "c[1]/b", "c[1]/b/", "c[1]/b_$folder$", "c[1]/empty.wav/":
+        client.put_object(Bucket="corpora", Key=key, Body="")
+    client.put_object(Bucket="corpora", Key="m.csv", Body="path,label\nc[1]/a*/1?.wav,a\n")
+    corpus = read_corpus("s3://corpora/c[1]")
+    assert (corpus.recordings["name"].tolist(), corpus.ignored) == (["a*/1?.wav", "b/[2].wav"], 0)
+    assert read_corpus("s3://corpora/m.csv").recordings["url"][0] == corpus.recordings["url"][0]
+
+
+@pytest.fixture
+def web(tree):
+    """The URL of a manifest on loopback, and the status and headers of the one file it lists."""
+    pytest.importorskip("aiohttp")
+    reply = {"status": 200}
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(reply["status"])
+            self.send_header("Content-Length", "0")
+            if "modified" in reply:
+                self.send_header("Last-Modified", reply["modified"])
+            self.end_headers()
+
+        do_GET = do_HEAD
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield tree(m=f"path,label\nhttp://127.0.0.1:{server.server_port}/a.wav,a\n") / "m", reply
+        server.shutdown()
+
+
+def test_a_web_server_without_etags(web):
+    manifest, reply = web
+    stamps = [read_corpus(manifest).recordings["stamp"][0]]
+    for second in "00", "00", "01":
+        reply["modified"] = f"Mon, 04 Jan 2021 10:00:{second} GMT"
+        stamps.append(read_corpus(manifest).recordings["stamp"][0])
+    assert "" == stamps[0] != stamps[1] == stamps[2] != stamps[3]
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [(404, "no such file"), (403, r"cannot read .*a\.wav: 403"), (503, r"cannot read .*: 503")],
+)
+def test_only_what_a_web_server_lacks_is_absent(web, status, message):
+    manifest, reply = web
+    reply["status"] = status
+    with pytest.raises(InputError, match=message):
+        read_corpus(manifest)
+
+
+@pytest.mark.parametrize("code", [errno.EACCES, errno.EIO, errno.ESTALE])
+@pytest.mark.parametrize(("call", "source"), [("stat", "c"), ("listdir", "c"), ("stat", "m")])
+def test_what_cannot_be_read_is_not_absent(tree, monkeypatch, code, call, source):
+    folder = tree("c/ann/a.wav", "c/bob/b.wav", m="path,label\nc/ann/a.wav,a\nc/bob/l.wav,b\n")
+    (folder / "c/bob/l.wav").symlink_to("b.wav")
+    real = getattr(os, call)
+
+    def failing(path, **options):
+        if str(path).endswith(("bob/", "bob/l.wav")):
+            raise OSError(code, os.strerror(code), path)
+        return real(path, **options)
+
+    monkeypatch.setattr(os, call, failing)
+    with pytest.raises(InputError, match=f"cannot read .*c/bob.*: {os.strerror(code)}"):
+        read_corpus(folder / source)
+    assert len(read_corpus(folder / source, exclude=["bob"]).recordings) == 1
+
+
+def test_a_remote_folder_that_cannot_be_listed_is_not_empty(monkeypatch, tmp_path):
+    memory, root = fsspec.filesystem("memory"), f"/{tmp_path.name}"
+    memory.pipe({f"{root}/ann/a.wav": b"x", f"{root}/bob/s/b.wav": b"x"})
+    assert len(read_corpus(f"memory:/{root}").recordings) == 2
+    real = type(memory).ls
+
+    def failing(self, path, **options):
+        if path.endswith("bob/s"):
+            raise PermissionError(errno.EACCES, "the token has expired", path)
+        return real(self, path, **options)
+
+    monkeypatch.setattr(type(memory), "ls", failing)
+    with pytest.raises(InputError, match="bob/s: the token has expired"):
+        read_corpus(f"memory:/{root}")

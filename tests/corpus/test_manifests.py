@@ -66,6 +66,7 @@ def test_spans_channels_sessions_and_groups(read):
 
 def test_eye_positions(read):
     rows = read("path,label,Left eye X,left_eye_y,right-eye-x,right_eye_y\nd/a.wav,x,1,2,3.5,4\n")
+    assert rows["name"].tolist() == ["d/a.wav"]
     assert rows.loc[0, "left_eye_x":"right_eye_y"].tolist() == [1, 2, 3.5, 4]
 
 
@@ -136,3 +137,57 @@ def test_a_real_common_voice_table(real_data, tree):
     folder = tree(*(f"clips/{path}" for _, path in rows))
     recordings = read_corpus(shutil.copy(table, folder)).recordings
     assert recordings[["label", "name"]].to_numpy().tolist() == rows
+
+
+def test_further_columns_are_kept_as_text(read):
+    rows = read(
+        "path,label,Native Language,channel,,Age\nd/a.wav,x,NA,phone,1,007\nd/b.wav,x,,8k,2,\n"
+    )
+    assert rows.filter(like="extra:").to_dict("list") == {
+        "extra:native language": ["NA", ""],
+        "extra:channel": ["phone", "8k"],
+        "extra:age": ["007", ""],
+    }
+    assert rows["channel"].tolist() == [-1, -1]
+
+
+def test_calibration_rows_are_grouped_as_probes_and_need_labels(read):
+    head = "path,label,role,probe\nd/a.wav,x,enroll,\n"
+    rows = read(head + "d/b.wav,y,calibration,\nd/c.wav,y,Calibration,p\n")
+    assert rows["role"].tolist() == ["enroll", "calibration", "calibration"]
+    assert rows["group"].tolist() == ["x", "d/b.wav", "p"]
+    with pytest.raises(InputError, match=r"line 3: d/b\.wav has no label"):
+        read(head + "d/b.wav,,calibration,\n")
+
+
+def test_two_faces_of_one_photo_are_two_recordings(tree):
+    text = (
+        "path,left,top,right,bottom,left_eye_x,left_eye_y,right_eye_x,right_eye_y\n"
+        "a.jpg,0,0,10,12.5,,,,\na.jpg,20,0,30,12,,,,\na.jpg,,,,,,,,\n"
+        "b.jpg,,,,,1,2,3,2\nb.jpg,,,,,7,2,9,2\nc.jpg,,,,,1,2,3,2\n"
+    )
+    rows = read_corpus(tree("a.jpg", "b.jpg", "c.jpg", m=text) / "m", role="probe").recordings
+    assert rows["group"].tolist() == [
+        "a.jpg#box=0,0,10,12.5",
+        "a.jpg#box=20,0,30,12",
+        "a.jpg",
+        "b.jpg#eyes=1,2,3,2",
+        "b.jpg#eyes=7,2,9,2",
+        "c.jpg",
+    ]
+    assert rows.loc[1, "left":].tolist() == [20, 0, 30, 12]
+    with pytest.raises(InputError, match="line 3: the box is inside out"):
+        read_corpus(tree(m=text.replace("20,0,30", "20,0,10")) / "m", role="probe")
+
+
+def test_accents_and_spaces_in_any_form(tree):
+    composed, apart = "Zo\xeb", "Zoe\u0308"
+    files = [f"{apart}/{composed}.wav", f"{composed}/s/{apart}2.wav"]
+    text = (
+        f"path,label\n{composed}/{composed}.wav,{apart}\xa0K\u200b\n"
+        f"{apart}/s/{composed}2.wav,\u202f{composed} K\n"
+    )
+    folder = tree(*files, m=text)
+    rows = read_corpus(folder / "m").recordings
+    assert rows["label"].tolist() == [f"{composed} K"] * 2
+    assert rows["url"].tolist() == [str(folder / name) for name in files]

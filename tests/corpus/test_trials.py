@@ -84,3 +84,42 @@ def test_the_voxceleb_list(real_data, tree):
     listed = dict.fromkeys((a, f"wav/{b}", int(flag)) for flag, a, b in lines)
     assert list(corpus.trials.iloc[:, :3].itertuples(index=False, name=None)) == list(listed)
     assert corpus.recordings["label"].nunique() == 40
+
+
+def test_ids_stay_as_written_whichever_system_wrote_them(tree):
+    manifest = "path,label,role\nc\\Zoe\u0308\\1.wav,a,enroll\n"
+    manifest += "c\\b\\2.wav,b,enroll\nc\\b\\3.wav,b,calibration\n"
+    listed = ["c/Zo\xeb/1.wav", "D:\\data\\c\\b\\2.wav", "b/2", "Zo\xeb\\1.wav"]
+    trials = "0 {} {}\n0 {} {}\n".format(*listed)
+    folder = tree("c/Zoe\u0308/1.wav", "c/b/2.wav", "c/b/3.wav", m=manifest, t=trials)
+    corpus = read_corpus(folder / "m", trials=folder / "t")
+    assert corpus.trials[["group", "probe_id"]].to_numpy().ravel().tolist() == listed
+    assert corpus.trials["probe"].tolist() == ["c\\b\\2.wav", "c\\Zoe\u0308\\1.wav"]
+    assert corpus.recordings[["role", "group"]].iloc[-1].tolist() == ["calibration", "c\\b\\3.wav"]
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "modelid\tsegmentid\tside\ttargettype\nann\t4\ta\ttarget\nann\t4\tb\tnontarget\n",
+        "model,test,channel,target\nann,4,0,1\nann,4,1,0\n",
+        "ann 4 A target\nann 4 B nontarget\n",
+        "ann 4:a target\nann 4:b nontarget\n",
+    ],
+)
+@pytest.mark.parametrize("source", ["c", "m"])
+def test_the_two_sides_of_a_call_are_two_probes(tree, key, source):
+    manifest = "path,label,channel\nc/ann/1.wav,ann,\nc/cy/4.wav,,1\nc/cy/4.wav,,0\n"
+    folder = tree("c/ann/1.wav", "c/cy/4.wav", key=key, m=manifest)
+    corpus = read_corpus(folder / source, trials=folder / "key")
+    probes = corpus.recordings.set_index("group").loc[corpus.trials["probe"]]
+    assert probes[["channel", "label"]].to_numpy().tolist() == [[0, ""], [1, ""]]
+    assert corpus.trials["target"].tolist() == [1, 0]
+    assert corpus.trials["probe_id"].is_unique
+    assert corpus.recordings["role"].tolist() == ["enroll", "probe", "probe"]
+
+
+def test_a_side_finds_a_recording_that_is_named_for_it(tree):
+    folder = tree("c/ann/1.npy", "c/x/4_A.npy", "c/x/4_B.npy", key="model test side\nann 4 b\n")
+    trials = read_corpus(folder / "c", trials=folder / "key").trials
+    assert trials.to_numpy().tolist() == [["ann", "x/4_B.npy", -1, "4"]]
