@@ -1,22 +1,34 @@
 """An audio file as pieces of mono samples at one rate."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+import io
+import re
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, suppress
+from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
+import soundfile
 import soxr
 
-from gmia_dist.errors import UnusableError
-from gmia_dist.media import ends, ffmpeg, short, sndfile
+from gmia_dist.errors import UnusableError, import_extra
+from gmia_dist.media import chunks, sndfile
 from gmia_dist.media.channels import Mixer
-from gmia_dist.media.sound import Samples, Sound
+from gmia_dist.media.sound import Block, Samples
+from gmia_dist.media.source import Source
 from gmia_dist.media.view import View
 
 LONGEST_PIECE = 60  # seconds
 USUAL_PIECE = 50  # seconds, so that the last piece of a long recording has at least 10
-HEAD_BYTES = 1024  # a SPHERE header
 MAX_AMPLITUDE = 2.0**32  # full scale is 1, but some float files keep an integer scale
+# What libsndfile would open, but read worse, by FFmpeg's names. That includes a FLAC file with no
+# length or no checksum: its encoder never came back to the header.
+FOR_FFMPEG = re.compile(
+    rb"(?P<mp3>\xff[\xe2-\xe7\xf2-\xf7\xfa-\xff])|(?P<ogg>OggS)"
+    rb"|(?P<flac>fLaC.{18}(?:\0{4}|.{4}\0{16}))|(?P<caf>caff.{24}alac)",
+    re.DOTALL,
+)
+MU_LAW_SHORTEN = re.compile(rb"NIST_1A.*law,embedded-shorten", re.DOTALL)
 
 
 def read_audio(file: BinaryIO, view: View, rate: int) -> Iterator[Samples]:
@@ -27,39 +39,60 @@ def read_audio(file: BinaryIO, view: View, rate: int) -> Iterator[Samples]:
     UnusableError
         If it is unreadable, truncated, empty, silent, non-finite, past a limit, or a call with a
         speaker on each channel. For a long recording this may come after some pieces.
-    MissingExtraError
-        If its format needs PyAV, and that is not installed.
+        What `file` raises passes unchanged, as does MemoryError.
     """
-    with _open_sound(file, view) as sound:
-        yield from _pieces(_resampled(_mono(sound, view), sound.rate, rate), rate)
+    with closing(_blocks(Source(file), view)) as blocks:
+        if (first := next(blocks, None)) is None:
+            raise UnusableError(
+                f"empty: the file ends before the span that starts at {view.start:g} s"
+                if view.start
+                else "empty: the file holds no audio"
+            )
+        mono = _mono(chain([first], blocks), view)
+        yield from _pieces(_resampled(mono, first.rate, rate), rate)
 
 
-def _open_sound(file: BinaryIO, view: View) -> AbstractContextManager[Sound]:
-    start, head = _head(file)
-    if not head:
-        raise UnusableError("empty: the file holds no audio")
-    if demuxer := ffmpeg.find_demuxer(head):
-        return ffmpeg.open_sound(file, demuxer, head, view)
-    ends.check_end(file, start, head)
-    if sound := short.read_short(file, start, head, view):
-        return nullcontext(sound)
-    return sndfile.open_sound(file, head, view)
+def _blocks(source: Source, view: View) -> Generator[Block, None, None]:
+    try:
+        for block in _decode(source, view):
+            if source.error:
+                break
+            yield block
+    finally:
+        if source.error:  # whatever the decoder made of it
+            raise source.error from source.error.__cause__
 
 
-def _head(file: BinaryIO) -> tuple[int, bytes]:
-    """Where the content starts, after any ID3 tags, and its first bytes."""
-    start = file.seek(0)
-    while (head := file.read(HEAD_BYTES)).startswith(b"ID3"):
-        # A tag's header has 10 bytes, and ends in its length, written 7 bits to a byte.
-        start += 10 + sum(byte << 7 * place for place, byte in enumerate(head[9:5:-1]))
-        file.seek(start)
-    return start, head
+def _decode(source: Source, view: View) -> Iterator[Block]:
+    if not source.head:
+        return
+    demuxer = "wav" if chunks.mend_length(source) else None
+    if match := FOR_FFMPEG.match(source.head):
+        demuxer = match.lastgroup
+    if MU_LAW_SHORTEN.match(source.head):
+        source = _unshortened(source)
+    if not demuxer:
+        # Only opening raises this. What libsndfile does not know is left to FFmpeg.
+        with suppress(soundfile.LibsndfileError), sndfile.Reader(source) as sound:
+            yield from sndfile.decode(sound, source, view)
+            return
+    from gmia_dist.media import ffmpeg  # slow to import, and most corpora do without it
+
+    yield from ffmpeg.decode(source, view, demuxer)
 
 
-def _mono(sound: Sound, view: View) -> Iterator[Samples]:
+def _unshortened(source: Source) -> Source:
+    desphere = import_extra("desphere", "sphere")
+    try:
+        return Source(io.BytesIO(desphere.transcode_bytes(source.at(0, source.size))))
+    except desphere.DesphereError as error:
+        raise UnusableError(f"truncated or damaged ({error})") from error
+
+
+def _mono(blocks: Iterable[Block], view: View) -> Iterator[Samples]:
     mixer = None
     lowest, highest = np.inf, -np.inf
-    for block in sound.blocks:
+    for rate, block in blocks:
         channels = block.shape[1]
         if view.channel is not None:
             if view.channel >= channels:
@@ -71,17 +104,11 @@ def _mono(sound: Sound, view: View) -> Iterator[Samples]:
         if block.shape[1] == 1:
             samples = block[:, 0]
         else:
-            mixer = mixer or Mixer(channels, sound.rate)
+            mixer = mixer or Mixer(channels, rate)
             samples = mixer.mix(block)
             low, high = _extremes(samples)
         lowest, highest = min(lowest, low), max(highest, high)
         yield samples
-    if lowest > highest:
-        raise UnusableError(
-            f"empty: the file ends before the span that starts at {view.start:g} s"
-            if view.start
-            else "empty: the file holds no audio"
-        )
     if lowest == highest:
         raise UnusableError("silent: all its samples are equal")
     if mixer:
@@ -101,22 +128,20 @@ def _resampled(blocks: Iterator[Samples], rate: int, wanted: int) -> Iterator[Sa
         return
     # Lower qualities save a tenth of the resampling time, and dull the top of the band.
     resampler = soxr.ResampleStream(rate, wanted, 1, dtype="float32", quality="HQ")
-    held = next(blocks)
     for block in blocks:
-        yield resampler.resample_chunk(held)
-        held = block
-    yield resampler.resample_chunk(held, last=True)
+        yield resampler.resample_chunk(block)
+    yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
 
 
 def _pieces(blocks: Iterator[Samples], rate: int) -> Iterator[Samples]:
-    held = next(blocks)
-    while True:
-        while len(held) > LONGEST_PIECE * rate:
-            yield held[: USUAL_PIECE * rate]
-            held = held[USUAL_PIECE * rate :]
-        if (block := next(blocks, None)) is None:
-            break
-        held = np.concatenate([held, block])
-    if not len(held):
+    held, count = [], 0
+    for block in blocks:
+        held.append(block)
+        count += len(block)
+        while count > LONGEST_PIECE * rate:
+            joined = held[0] if len(held) == 1 else np.concatenate(held)
+            yield joined[: USUAL_PIECE * rate]
+            held, count = [joined[USUAL_PIECE * rate :]], count - USUAL_PIECE * rate
+    if not count:
         raise UnusableError("too short: it is less than one sample long")
-    yield held
+    yield np.concatenate(held)

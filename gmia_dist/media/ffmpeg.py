@@ -1,131 +1,151 @@
-"""Decoding through PyAV, for the formats that libsndfile lacks."""
+"""Decoding through PyAV: the lossy formats, and whatever else libsndfile cannot read."""
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import chain
-from typing import Any, BinaryIO
+from contextlib import suppress
+from typing import Any
 
+import av
 import numpy as np
 
-from gmia_dist.errors import UnusableError, import_extra
+from gmia_dist.errors import UnusableError
+from gmia_dist.media.kinds import kind_of
 from gmia_dist.media.sound import (
-    BLOCK_SAMPLES,
     CONVERT,
-    SEEK_LEAD,
-    Samples,
-    Sound,
+    Block,
+    block_frames,
     check_size,
     frame_span,
+    full_scale,
     truncated,
 )
+from gmia_dist.media.source import Source
 from gmia_dist.media.view import View
 
-# FFmpeg is never left to choose, since some of its formats are lists of other files and URLs.
-DEMUXERS = re.compile(
-    rb"(?P<mov>....(?:ftyp|moov|mdat))"
-    rb"|(?P<matroska>\x1a\x45\xdf\xa3)"
-    rb"|(?P<aac>\xff[\xf0\xf1\xf8\xf9])"
-    rb"|(?P<amr>#!AMR)"
-    rb"|(?P<asf>\x30\x26\xb2\x75)"
-    rb"|(?P<nistsphere>NIST_1A.*embedded-shorten)",
-    re.DOTALL,
-)
-STATED_LENGTH = {"mov", "matroska", "nistsphere"}  # for the others FFmpeg guesses
-LENGTH_SLACK = 0.25  # seconds, for a codec's delay and padding
+# FFmpeg's other formats include lists of further files and URLs.
+FORMATS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,flac,matroska,mov,mp3,nistsphere,ogg,w64,wav,wv"
+OPTIONS = {"format_whitelist": FORMATS, "protocol_whitelist": "none"}
+STATED_LENGTH = {"mov", "matroska", "mp3", "nistsphere"}
+EXACT_SEEK = {"mov", "mp3", "ogg", "flac", "wav"}  # the others' timestamps are rounded
+SEEK_LEAD = 1.0  # seconds decoded before a span, for a lossy decoder to settle
+SLACK = 0.25  # seconds that may be missing: a codec's delay and padding
+MAX_BAD_PACKETS = 8
+MIN_GAP = 0.05  # seconds; timestamps that are less ahead of the samples are only imprecise
+MAX_GAP = 3600  # seconds
+CHANGES = f"its sample rate or channels change part-way. {CONVERT}"
+OGG_STREAM = re.compile(rb"OggS\0[\0-\7].{8}(....)", re.DOTALL)
+OGG_PAGE = 1 << 16  # bytes at most
 
 
-def find_demuxer(head: bytes) -> str | None:
-    """FFmpeg's name for the format of a file that begins so, if it is one that needs FFmpeg."""
-    match = DEMUXERS.match(head)
-    return match.lastgroup if match else None
-
-
-@contextmanager
-def open_sound(file: BinaryIO, demuxer: str, head: bytes, view: View) -> Iterator[Sound]:
-    """Open the first audio stream of a file that begins with `head`."""
-    if demuxer == "nistsphere" and b"law,embedded-shorten" in head:
-        raise UnusableError(
-            "mu-law shorten SPHERE cannot be decoded. "
-            "Convert it with: sph2pipe -p -f wav FILE out.wav"
-        )
-    av = import_extra("av", "av")
-    # Tags need not be UTF-8. From version 19, PyAV takes any bytes and has no such option.
-    lenient = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
-    file.seek(0)
+def decode(source: Source, view: View, demuxer: str | None) -> Iterator[Block]:
+    """The view's span of the first audio stream. With no `demuxer`, FFmpeg finds the format."""
+    # FFmpeg would take a picture in an MP3's closing APE tag for damaged sound.
+    if demuxer == "mp3" and (footer := source.tail(160).partition(b"APETAGEX")[2]):
+        source.trim(0, int.from_bytes(footer[4:8], "little") + len(footer) - 24)
+    source.seek(0)
     try:
-        with av.open(
-            file,
-            "r",
-            format=demuxer,
-            options={"protocol_whitelist": "none"},
-            **lenient,
-        ) as container:
+        with av.open(source, "r", demuxer, container_options=OPTIONS) as container:
             if not container.streams.audio:
-                raise UnusableError("it has no audio stream")
-            stream = container.streams.audio[0]
-            if stream.codec_context is None:
+                raise UnusableError("it is a video or an image with no audio stream")
+            if container.streams.audio[0].codec_context is None:
                 raise UnusableError(f"its audio codec is unknown. {CONVERT}")
-            rate, channels = stream.codec_context.rate, stream.codec_context.channels
-            stated = _stated_seconds(container, stream) if demuxer in STATED_LENGTH else 0
-            check_size(rate, channels, round(stated * rate))
-            # Only MP4 has timestamps that are exact to the sample.
-            jump = demuxer == "mov" and (view.start or 0) < stated
-            frames = _frames(container, stream, view, round(stated * rate), jump)
-            yield Sound(rate, _joined(frames))
+            yield from _blocks(container, source, view)
     except av.FFmpegError as error:
-        raise UnusableError(f"unreadable as audio ({error.strerror}). {CONVERT}") from error
+        if isinstance(error, MemoryError):
+            # FFmpeg also says this of a damaged size over its cap of 2 GiB. If that much can be
+            # reserved, the machine is not at fault.
+            np.empty(2**31, np.uint8)
+        kind = kind_of(source.head)
+        if kind == "audio or video" and source.head[4:8] == b"ftyp":
+            kind = "an MP4 file that is truncated or damaged, or whose recorder never finished it"
+        elif kind == "audio or video" or demuxer:
+            kind = f"truncated or damaged ({error.strerror})"
+        kind = kind or f"in no known format. {CONVERT}"
+        raise UnusableError(f"unreadable as audio: it is {kind}") from error
 
 
-def _stated_seconds(container: Any, stream: Any) -> float:
+def _blocks(container: Any, source: Source, view: View) -> Iterator[Block]:
+    stream, name = container.streams.audio[0], container.format.name.split(",")[0]
+    rate, channels = stream.codec_context.rate, stream.codec_context.channels
+    # A fragmented MP4 states no length, so FFmpeg's is that of the fragments that were begun.
+    stated = (
+        _stated_seconds(container) if name in STATED_LENGTH and b"mvex" not in source.head else 0
+    )
+    check_size(rate, channels, round(stated * rate))
+    first, stop = frame_span(view, rate)
+    tick = float(stream.time_base) * rate  # frames in a unit of the timestamps
+    origin = (stream.start_time or 0) * tick
+    if origin - (begun := (container.start_time or 0) / av.time_base * rate) > MIN_GAP * rate:
+        origin = begun  # the sound sets in after the video
+    lead = first - SEEK_LEAD * rate
+    if jumped := lead > 0 and name in EXACT_SEEK and not _chained(source):
+        container.seek(int((origin + lead) / tick), stream=stream)
+
+    held, position, least_gap = av.AudioFifo(), 0, MIN_GAP * rate
+    due = min(step := block_frames(channels), stop)
+
+    def release() -> Iterator[Block]:
+        check_size(rate, channels, position)
+        begin, frame = position - held.samples, held.read()
+        if frame and max(first, begin) < min(stop, position):
+            if (frame.rate, frame.layout.nb_channels) != (rate, channels):
+                raise UnusableError(CHANGES)
+            if channels == 1 and frame.format.name == "fltp":  # the usual case, with no copy
+                samples = np.frombuffer(frame.planes[0], np.float32, frame.samples)[None]
+            else:
+                samples = frame.to_ndarray()
+            samples = samples.T if frame.format.is_planar else samples.reshape(-1, channels)
+            yield Block(rate, full_scale(samples[max(first - begin, 0) : stop - begin]))
+
+    for frame in _frames(container, stream):
+        ahead = 0 if (pts := frame.pts) is None else pts * tick - origin - position
+        if jumped:
+            position, jumped = round(ahead), False
+        elif ahead > least_gap:  # a player is silent where there are no packets
+            if ahead > MAX_GAP * rate:
+                raise UnusableError(f"damaged: its timestamps leap by over an hour. {CONVERT}")
+            yield from release()
+            begin, position = max(position, first), position + round(ahead)
+            for at in range(begin, end := min(position, stop), step):
+                yield Block(rate, np.zeros((min(step, end - at), channels), np.float32))
+        frame.pts = None
+        try:
+            held.write(frame)
+        except ValueError as error:
+            raise UnusableError(CHANGES) from error
+        position += frame.samples
+        if position >= due:
+            yield from release()
+            if position >= stop:
+                return
+            due = min(position + step, stop)
+    if position < (stated - SLACK) * rate:
+        raise truncated(position, round(stated * rate), rate)
+    yield from release()
+
+
+def _frames(container: Any, stream: Any) -> Iterator[Any]:
+    """The decoded frames. A few packets may be bad: a tag, or the last of an unclosed file."""
+    for _ in range(MAX_BAD_PACKETS):
+        with suppress(av.InvalidDataError):
+            yield from container.decode(stream)
+            return
+    yield from container.decode(stream)
+
+
+def _stated_seconds(container: Any) -> float:
+    stream = container.streams.audio[0]
+    if container.duration_estimation_method != "stream":
+        return 0
     if stream.duration:
         return float(stream.duration * stream.time_base)
-    if len(container.streams) > 1:
+    if len(container.streams) > 1 or not container.duration:
         return 0  # the container's length may be that of its video
-    return (container.duration - (container.start_time or 0)) / 1e6 if container.duration else 0
+    return float(container.duration - (container.start_time or 0)) / av.time_base
 
 
-def _frames(container: Any, stream: Any, view: View, stated: int, jump: bool) -> Iterator[Samples]:
-    rate, channels = stream.codec_context.rate, stream.codec_context.channels
-    origin = stream.start_time or 0
-    first, stop = frame_span(view, rate)
-    position = 0
-    if jump := jump and first > SEEK_LEAD * rate:
-        container.seek(origin + int((first / rate - SEEK_LEAD) / stream.time_base), stream=stream)
-    frames = container.decode(stream)
-    if jump and (landed := next(frames, None)):
-        position = round((landed.pts - origin) * stream.time_base * rate)
-        frames = chain([landed], frames)
-    for frame in frames:
-        if (frame.sample_rate, frame.layout.nb_channels) != (rate, channels):
-            raise UnusableError(f"its sample rate or channels change part-way. {CONVERT}")
-        if position + frame.samples > first and position < stop:
-            yield _samples(frame, channels)[max(first - position, 0) : stop - position]
-        position += frame.samples
-        check_size(rate, channels, position)
-        if position >= stop:
-            return
-    if position < stated - LENGTH_SLACK * rate:
-        raise truncated(position, stated, rate)
-
-
-def _samples(frame: Any, channels: int) -> Samples:
-    samples = frame.to_ndarray()
-    samples = samples.T if frame.format.is_planar else samples.reshape(-1, channels)
-    if samples.dtype.kind == "f":
-        return samples.astype(np.float32, copy=False)
-    full_scale = np.float32(2.0 ** (8 * samples.itemsize - 1))
-    return samples.astype(np.float32) / full_scale - np.float32(samples.dtype.kind == "u")
-
-
-def _joined(frames: Iterator[Samples]) -> Iterator[Samples]:
-    held: list[Samples] = []
-    size = 0
-    for frame in frames:
-        held.append(frame)
-        size += frame.size
-        if size >= BLOCK_SAMPLES:
-            yield np.concatenate(held)
-            held, size = [], 0
-    if size:
-        yield np.concatenate(held)
+def _chained(source: Source) -> bool:
+    """Whether it is several Ogg files end to end, each with a clock of its own."""
+    if not (streams := {*OGG_STREAM.findall(source.head)}):
+        return False
+    return not streams >= {*OGG_STREAM.findall(source.tail(OGG_PAGE))}

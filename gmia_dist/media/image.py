@@ -22,6 +22,7 @@ MIN_SIDE = 8  # pixels
 # Raster formats only: Pillow would hand others, such as EPS, to an outside program.
 FORMATS = ("JPEG", "PNG", "PPM", "GIF", "BMP", "TIFF", "WEBP", "JPEG2000", "AVIF")
 HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx")
+JFIF_72_DPI = b"\xff\xe0\0\x10JFIF\0\1\1\1\0\x48\0\x48\0\0"
 # By EXIF orientation. Pillow's `exif_transpose` also rewrites the tags, and fails on mistyped ones.
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -125,7 +126,11 @@ def _load(content: bytes, side: int | None) -> Picture:
         heic = import_extra("pillow_heif", "neural").open_heif(io.BytesIO(content))
         _check_size(*heic.size)
         return Picture(heic.to_pillow(), heic.size)  # libheif has turned it upright
-    image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
+    try:
+        image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
+    except UnidentifiedImageError:
+        # Pillow fails on a JPEG whose EXIF resolution is mistyped, unless it finds another first.
+        image = Image.open(io.BytesIO(content[:2] + JFIF_72_DPI + content[2:]), formats=["JPEG"])
     width, height = image.size
     _check_size(width, height)
     if side:
@@ -134,7 +139,7 @@ def _load(content: bytes, side: int | None) -> Picture:
     orientation = 1
     with suppress(SyntaxError, ValueError, TypeError, struct.error):  # viewers ignore such tags too
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-    image.info.clear()  # a transparent colour would draw a warning from `convert`
+    image.info.pop("transparency", None)  # which would draw a warning from `convert`
     if image.mode == "LAB":  # which converts to nothing else
         image = image.convert("RGB")
     if orientation not in TURNS:

@@ -2,7 +2,7 @@
 
 import re
 
-HEAD_BYTES = 1024  # enough to tell by
+HEAD_BYTES = 4096  # enough to tell by
 
 # The first match counts.
 _KINDS = {
@@ -20,7 +20,8 @@ _KINDS = {
     "a Photoshop document. Export it as JPEG": rb"8BPS",
     "an image": rb"\xff\xd8\xff|\x89PNG|GIF8|P[1-6]\s|BM.{4}\0{4}|II\*\0|MM\0\*|RIFF.{4}WEBP"
     rb"|.{4}(?:jP  |ftyp(?:avi[fs]|hei[cxms]|m[is]f1))",
-    "audio or video": rb"RIFF|RF64|FORM|fLaC|OggS|ID3|NIST_1A|#!AMR|\x1aE\xdf\xa3|.{4}ftyp",
+    "audio or video": rb"RIF[FX]|riff|RF64|FORM|caff|\.snd|fLaC|OggS|ID3|NIST_1A|#!AMR"
+    rb"|\x1aE\xdf\xa3|\xff[\xe2-\xfd]|.{4}ftyp",
     "a web page, SVG or other markup": rb"\s*<[!?a-zA-Z]",
     "text": rb"[\t\n\r -~\x80-\xf4]+\Z",
 }

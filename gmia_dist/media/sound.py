@@ -1,7 +1,6 @@
 """What every audio decoder gives, and the limits that each applies before it allocates."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,18 +14,16 @@ MIN_RATE = 2_000  # Hz
 MAX_RATE = 768_000  # Hz
 MAX_CHANNELS = 64
 MAX_HOURS = 48  # of one file
-BLOCK_SAMPLES = 1 << 20  # decoded at a time, over all channels
-SEEK_LEAD = 1.0  # seconds decoded before a span, for a lossy decoder to settle
-UNBOUNDED = 2**63 - 1  # frames; also what libsndfile reports when a header gives no length
 
 CONVERT = "Convert it to WAV or FLAC, as with: ffmpeg -i FILE out.flac"
+JOINED = "it is several files joined end to end. Join them with an audio editor, or keep them apart"
 
 
-class Sound(NamedTuple):
-    """A span of an open audio file."""
+class Block(NamedTuple):
+    """Consecutive frames of a recording."""
 
     rate: int  # Hz
-    blocks: Iterator[Samples]  # each (frames, channels), and none of them empty
+    samples: Samples  # (frames, channels), never empty
 
 
 def check_size(rate: int, channels: int, frames: int) -> None:
@@ -43,15 +40,23 @@ def check_size(rate: int, channels: int, frames: int) -> None:
         )
 
 
-def from_int16(block: NDArray[np.int16]) -> Samples:
-    """16-bit samples at a full scale of 1."""
-    return np.multiply(block, 2.0**-15, dtype=np.float32)
+def block_frames(channels: int) -> int:
+    """How many to decode at a time: few stay in the cache, but comparing channels takes many."""
+    return 1 << 17 if channels == 1 else (1 << 20) // channels
 
 
-def frame_span(view: View, rate: int) -> tuple[int, int]:
-    """The first frame of the view, and the one after its last."""
-    first = round(min((view.start or 0) * rate, UNBOUNDED))
-    return first, UNBOUNDED if view.end is None else round(min(view.end * rate, UNBOUNDED))
+def frame_span(view: View, rate: int, frames: int = 2**40) -> tuple[int, int]:
+    """The first frame of the view, and the one after its last, in a file of so many frames."""
+    first = round(min((view.start or 0) * rate, frames))
+    return first, frames if view.end is None else round(min(view.end * rate, frames))
+
+
+def full_scale(samples: NDArray[Any]) -> Samples:
+    """Samples of any type as floats with a full scale of 1."""
+    if samples.dtype.kind == "f":
+        return samples.astype(np.float32, copy=False)
+    scaled = np.multiply(samples, 2.0 ** (1 - 8 * samples.itemsize), dtype=np.float32)
+    return scaled - 1 if samples.dtype.kind == "u" else scaled
 
 
 def truncated(frames: int, claimed: int, rate: int) -> UnusableError:
