@@ -25,7 +25,7 @@ MAX_AMPLITUDE = 2.0**32  # full scale is 1, but some float files keep an integer
 # length or no checksum: its encoder never came back to the header.
 FOR_FFMPEG = re.compile(
     rb"(?P<mp3>\xff[\xe2-\xe7\xf2-\xf7\xfa-\xff])|(?P<ogg>OggS)"
-    rb"|(?P<flac>fLaC.{18}(?:\0{4}|.{4}\0{16}))|(?P<caf>caff.{24}alac)",
+    rb"|(?P<flac>fLaC.{18}(?:\0{4}|.{4}\0{16}))",
     re.DOTALL,
 )
 MU_LAW_SHORTEN = re.compile(rb"NIST_1A.*law,embedded-shorten", re.DOTALL)
