@@ -86,7 +86,8 @@ def _blocks(container: Any, source: Source, view: View) -> Iterator[Block]:
 
     def release() -> Iterator[Block]:
         check_size(rate, channels, position)
-        begin, frame = position - held.samples, held.read()
+        begin = position - held.samples
+        frame: Any = held.read()
         if frame and max(first, begin) < min(stop, position):
             if (frame.rate, frame.layout.nb_channels) != (rate, channels):
                 raise UnusableError(CHANGES)

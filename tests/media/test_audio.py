@@ -47,9 +47,10 @@ def encoded(samples, kind="WAV", subtype=None, rate=RATE, **options):
     return file.getvalue()
 
 
-class Pipe(io.BytesIO):
-    def seekable(self):
-        return False
+class Pipe:
+    def __init__(self):
+        file = io.BytesIO()
+        self.write, self.getvalue = file.write, file.getvalue
 
 
 def muxed(samples, kind, codec, file_type=io.BytesIO, muted=(0, 0), **options):
