@@ -58,6 +58,7 @@ def muxed(samples, kind, codec, file_type=io.BytesIO, muted=(0, 0), **options):
     file = file_type()
     with av.open(file, "w", format=kind, options={"flush_packets": "1", **options}) as container:
         stream = container.add_stream(codec, rate=RATE, layout="mono")
+        container.start_encoding()  # before the encoder knows the length
         packets = []
         for at in range(0, len(samples), 1600):
             frame = av.AudioFrame.from_ndarray(np.float32([samples[at : at + 1600]]), "flt", "mono")
