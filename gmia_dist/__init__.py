@@ -6,42 +6,42 @@ Each name is imported on first use, so that `import gmia_dist` costs nothing.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
+    from gmia_dist.api import enroll as enroll
+    from gmia_dist.api import evaluate as evaluate
+    from gmia_dist.api import extract as extract
+    from gmia_dist.api import run as run
+    from gmia_dist.api import scan as scan
+    from gmia_dist.api import score as score
+    from gmia_dist.comparing.running import compare as compare
     from gmia_dist.errors import GmiaError as GmiaError
     from gmia_dist.estimator import GMIA as GMIA
+    from gmia_dist.gallery.loaded import identify as identify
+    from gmia_dist.gallery.loaded import verify as verify
     from gmia_dist.matrix import gmia as gmia
     from gmia_dist.matrix import solve as solve
-    from gmia_dist.reporting.page import report as report
-    from gmia_dist.results.decisions import identify as identify
-    from gmia_dist.results.decisions import verify as verify
-    from gmia_dist.results.export import export as export
-    from gmia_dist.results.summary import Summary as Summary
-    from gmia_dist.results.summary import info as info
-    from gmia_dist.results.view import open as open
-    from gmia_dist.stages.commands import enroll as enroll
-    from gmia_dist.stages.commands import evaluate as evaluate
-    from gmia_dist.stages.commands import extract as extract
-    from gmia_dist.stages.commands import run as run
-    from gmia_dist.stages.commands import scan as scan
-    from gmia_dist.stages.commands import score as score
-    from gmia_dist.stages.compare import compare as compare
-    from gmia_dist.stages.demo import demo as demo
+    from gmia_dist.outputs.export import export as export
+    from gmia_dist.outputs.page import report as report
+    from gmia_dist.outputs.summary import Summary as Summary
+    from gmia_dist.outputs.summary import info as info
+    from gmia_dist.outputs.view import open as open
     from gmia_dist.store.check import check as check
+    from gmia_dist.tour import demo as demo
 
 _MODULES = {
     "errors": ["GmiaError"],
     "estimator": ["GMIA"],
     "matrix": ["gmia", "solve"],
-    "reporting.page": ["report"],
-    "results.decisions": ["identify", "verify"],
-    "results.export": ["export"],
-    "results.summary": ["Summary", "info"],
-    "results.view": ["open"],
-    "stages.commands": ["run", "scan", "extract", "enroll", "score", "evaluate"],
-    "stages.compare": ["compare"],
-    "stages.demo": ["demo"],
+    "outputs.page": ["report"],
+    "gallery.loaded": ["identify", "verify"],
+    "outputs.export": ["export"],
+    "outputs.summary": ["Summary", "info"],
+    "outputs.view": ["open"],
+    "api": ["run", "scan", "extract", "enroll", "score", "evaluate"],
+    "comparing.running": ["compare"],
+    "tour": ["demo"],
     "store.check": ["check"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

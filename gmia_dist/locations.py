@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, BinaryIO
 
 from gmia_dist.errors import GmiaError, InputError, import_extra
@@ -41,6 +41,11 @@ def locate(source: Location) -> str:
     if os.path.isfile(path):  # noqa: PTH113 (Path's raises on a folder that we may not read)
         return os.path.join(os.path.realpath(path.parent), path.name)  # noqa: PTH118
     return os.path.realpath(path)
+
+
+def name_of(store: Location) -> str:
+    """What files made from a store are named after: `calls` for `s3://bucket/calls.zarr`."""
+    return PurePath(locate(store)).name.removesuffix(".zarr") or "store"
 
 
 def checked_url(url: str) -> str:

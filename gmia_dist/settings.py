@@ -13,9 +13,9 @@ import msgspec
 from msgspec import Meta
 
 from gmia_dist.errors import InputError
+from gmia_dist.evaluation.metrics import Costs
 from gmia_dist.frontends.base import FrontEnd
 from gmia_dist.presets import ENTRY_POINTS, PRESETS
-from gmia_dist.scoring.metrics import Costs
 from gmia_dist.solvers import parse_lambda
 
 _ALIASES = {"lambda": "lam"}
@@ -72,6 +72,12 @@ class Settings(NamedTuple):
         for name, value in stored.pop("front_end").items():
             split[_section_of(name, type(self.front_end))][name] = value
         return split | stored
+
+    def changes(self) -> list[str]:
+        """KEY=VALUE for each setting that is not the preset's default."""
+        ours, usual = self.to_dict(), Settings.from_dict({"preset": self.preset}).to_dict()
+        sections = [(ours[name], usual[name]) for name in list(ours)[1:]]
+        return [f"{key}={own[key]}" for own, its in sections for key in own if own[key] != its[key]]
 
     def changed(self, changes: Mapping[str, object]) -> "Settings":
         """These settings with some replaced. A key is `section.name`, or a name by itself."""

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 # Soft hyphens, zero-width spaces and marks of direction. Joiners spell words, and so stay.
 INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
@@ -13,6 +14,12 @@ def clean_label(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", ODD_SPACE.sub(" ", INVISIBLE.sub("", text)))
     return text.strip()
+
+
+def some(items: Sequence[object], most: int = 5) -> str:
+    """The first few items, for a message."""
+    listed = ", ".join(map(str, items[:most]))
+    return listed if len(items) <= most else f"{listed} and {len(items) - most:,} more"
 
 
 def printable(text: str) -> str:

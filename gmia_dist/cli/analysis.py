@@ -55,7 +55,7 @@ def compare(as_json: bool, **options: Any) -> None:
     All run on STORE's own spectra and protocol. Its settings and results stay as they are.
     """
     if options["sweep"] and options["plot"] is None and find_spec("matplotlib"):
-        from gmia_dist.reporting import name_of
+        from gmia_dist.locations import name_of
 
         options["plot"] = f"{name_of(options['store'])}-sweep.png"
     show(gmia_dist.compare(**options), as_json)

@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
-from gmia_dist.presets import PRESETS, PROTOCOLS
+from gmia_dist.errors import InputError
+from gmia_dist.presets import FORGETTABLE, PRESETS, PROTOCOLS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -24,6 +25,17 @@ def assignments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -
         if "=" not in text:
             raise click.BadParameter(f"{text!r} is not KEY=VALUE")
     return dict(text.split("=", 1) for text in texts)
+
+
+def _preset(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
+    if name is not None and name.lower() not in PRESETS:
+        from gmia_dist.settings import front_end_of
+
+        try:
+            front_end_of(name.lower())
+        except InputError as error:
+            raise click.BadParameter(str(error)) from error
+    return name
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -57,13 +69,19 @@ label_options = together(
 source_options = together(
     click.option(
         "--preset",
-        type=click.Choice(list(PRESETS), case_sensitive=False),
-        help="[default: by the kind of file found]",
+        metavar="NAME",
+        callback=_preset,
+        help=f"{', '.join(PRESETS)}, or another package's.  [default: by the kind of file]",
     ),
     label_options,
     click.option("--trials", metavar="FILE", help="Score only the pairs in this trial list."),
     click.option("--add", is_flag=True, help="Keep the store's other sources."),
-    click.option("--replace", is_flag=True, help="Forget the store's other sources."),
+    click.option(
+        "--replace", is_flag=True, help="Forget the store's sources, and confirm a large loss."
+    ),
+    click.option(
+        "--forget", type=click.Choice(FORGETTABLE), multiple=True, help="Clear a remembered option."
+    ),
 )
 
 strict_option = click.option("--strict", is_flag=True, help="Fail if any recording is skipped.")

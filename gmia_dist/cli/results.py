@@ -8,7 +8,14 @@ import gmia_dist
 from gmia_dist.cli.options import json_option, show, together
 
 if TYPE_CHECKING:
-    from gmia_dist.results.decisions import Decisions
+    from gmia_dist.gallery.verdicts import Decisions
+
+
+def _eyes(_: click.Context, __: click.Parameter, text: str | None) -> tuple[float, ...] | None:
+    if text is not None and len(numbers := text.split(",")) != 4:
+        raise click.BadParameter("give four numbers: x and y of the left eye, then of the right")
+    return None if text is None else tuple(map(click.FLOAT, numbers))
+
 
 decision_options = together(
     click.argument("files", metavar="FILE...", nargs=-1, required=True),
@@ -21,6 +28,7 @@ decision_options = together(
         help="The fraction of impostors that may pass.",
     ),
     click.option("--channel", type=click.IntRange(0), help="The channel of a call, from 0."),
+    click.option("--eyes", metavar="X,Y,X,Y", callback=_eyes, help="Where a face's eyes are."),
     json_option,
 )
 

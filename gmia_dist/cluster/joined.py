@@ -10,7 +10,7 @@ import ssl
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,7 @@ logger = logging.getLogger("gmia_dist")
 
 CONNECT_TIMEOUT_S = 3
 GREETING_TIMEOUT_S = 8
-WORKERS_TIMEOUT_S = 8
+WORKERS_TIMEOUT_S = 20  # unless the client's cluster manager has asked for some
 NAMED_MEMBERS = 3  # of those that share a fault; the rest are counted
 
 _SCHEDULER = "the scheduler"
@@ -33,12 +33,11 @@ _SCHEDULER = "the scheduler"
 
 def join(scheduler: str | None, scheduler_file: str | os.PathLike[str] | None) -> Client:
     """A client of a running scheduler. TLS comes from Dask's own configuration."""
-    import dask
     import msgspec
     from distributed import Client
     from distributed.versions import VersionMismatchWarning
 
-    class GmiaDistClient(Client):
+    class Impatient(Client):
         def start(self, **options: Any) -> None:
             # Client's own timeout ends once a port accepts, as the dashboard's does.
             super().start(callback_timeout=GREETING_TIMEOUT_S, **options)
@@ -56,7 +55,9 @@ def join(scheduler: str | None, scheduler_file: str | os.PathLike[str] | None) -
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", VersionMismatchWarning)  # check_versions says more
-            client = GmiaDistClient(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+            # A client keeps its timeout for later requests, when a busy scheduler deserves more.
+            Impatient(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False).close()
+            return Client(scheduler, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError, ssl.SSLError) as error:
         raise ClusterError(
             f"cannot reach a Dask scheduler at {scheduler}: {_cause(error)}\n"
@@ -64,11 +65,6 @@ def join(scheduler: str | None, scheduler_file: str | os.PathLike[str] | None) -
             "running, and for tls:// the distributed.comm.tls settings. Without --scheduler, work "
             "runs on this machine."
         ) from error
-    # Client keeps its timeout for later requests, when a busy scheduler deserves Dask's usual one.
-    client._timeout = dask.utils.parse_timedelta(
-        dask.config.get("distributed.comm.timeouts.connect")
-    )
-    return client
 
 
 def _cause(error: Exception) -> str:
@@ -95,15 +91,26 @@ def explaining_loss(client: Client) -> Iterator[None]:
         ) from error
 
 
+def _wait_for_worker(client: Client) -> object:
+    """Returns the task that makes an adaptive cluster start one, and keep it while it is held."""
+    if client.nthreads():
+        return None
+    pending, address = client.submit(int, pure=False), client.scheduler.address
+    logger.info("waiting for a worker to join %s", address)
+    while True:
+        with suppress(TimeoutError):
+            client.wait_for_workers(1, timeout=WORKERS_TIMEOUT_S)
+            return pending
+        if not getattr(client.cluster, "plan", None):
+            raise ClusterError(
+                f"the scheduler at {address} has no workers. Start some with "
+                f"`dask worker {address}`, or wait for queued ones to join."
+            )
+
+
 def check_versions(client: Client) -> None:
     """Fail unless there are workers, and they and the scheduler run our Python and gmia-dist."""
-    try:
-        client.wait_for_workers(1, timeout=WORKERS_TIMEOUT_S)
-    except TimeoutError as error:
-        raise ClusterError(
-            f"the scheduler at {client.scheduler.address} has no workers. Start some with "
-            f"`dask worker {client.scheduler.address}`, or wait for queued ones to join."
-        ) from error
+    _pending = _wait_for_worker(client)
     python = _minor(platform.python_version())
     fix = f"Install gmia-dist {__version__} on Python {python} there, and restart it."
     asked = set(client.nthreads())

@@ -16,6 +16,7 @@ class Source(NamedTuple):
     view: View = View()
     copy: str = ""  # the kind of channel copy to make of it, as `Extraction.copies` named it
     seed: int = 0  # from the file's bytes and the view, for whatever a copy draws at random
+    main_only: bool = False  # of several faces, only the main one will be used
 
 
 class Network(NamedTuple):
@@ -37,6 +38,7 @@ class Extraction(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
 
     medium: ClassVar[str]  # "audio", "image" or "vectors"
     version: ClassVar[int] = 1  # raise it whenever the same file would give other segments
+    several: ClassVar[bool] = False  # whether a recording may show several faces
 
     def segments(self, source: Source) -> Iterable[Floats]:
         """A recording's segments, in (n, D) blocks of bounded size.

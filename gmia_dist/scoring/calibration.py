@@ -5,7 +5,7 @@ import math
 import msgspec
 import numpy as np
 
-from gmia_dist.scoring.roc import Scores
+from gmia_dist.evaluation.roc import Scores
 
 MIN_LABELS = 5
 MIN_TARGETS = 10

@@ -1,1 +1,1 @@
-"""Scan, extract, enroll, score and evaluate, as Dask graphs over a store."""
+"""A file for each stage, with the functions that workers run for it."""

@@ -1,114 +1,143 @@
 """The background model: learned from a bounded sample, or taken from another store."""
 
-from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gmia_dist.cluster.tasks import Task
 from gmia_dist.errors import InputError, StoreError
-from gmia_dist.frontends.base import Method
-from gmia_dist.stages import tasks
-from gmia_dist.stages.groups import TASK_BYTES, Groups, taking_turns, task_runs
+from gmia_dist.scoring.backend import Backend
+from gmia_dist.scoring.method import Background, Method, Model
+from gmia_dist.stages.groups import TASK_BYTES, Groups, key_of, taking_turns, task_runs
 from gmia_dist.stages.job import Job
-from gmia_dist.store.gallery import Gallery
+from gmia_dist.store.gallery import StoredGallery, read_model
+from gmia_dist.store.index import Hashes, Index, hashes
 from gmia_dist.store.layout import SEEN
-from gmia_dist.store.spectra import Index, Rows, Selection, places
-from gmia_dist.store.store import Store, fingerprint
+from gmia_dist.store.segments import Rows, Selection
+from gmia_dist.store.store import Store
 
 SAMPLE_LABELS = 200  # a sample that cannot hold everything is shared among at least so many
 SAMPLE_RECORDINGS = 4  # and cuts recordings short to hold at least so many of each
 
 
+class Learned(NamedTuple):
+    """A background model that a graph can use."""
+
+    key: str
+    task: Task  # which gives the `Model`
+    seen: Hashes  # the digests of the recordings that it is learned from
+
+    @classmethod
+    def stored(cls, store: Store, path: str) -> "Learned":
+        task = Task("model", read_model, store, path)
+        return cls(path.partition("/")[2], task, store.get(path, SEEN)[SEEN])
+
+
+class Sample(NamedTuple):
+    """Some recordings of some labels, with their channel copies."""
+
+    selection: Selection
+    owners: Hashes
+    digests: Hashes
+
+    def read(self, mean: NDArray[Any] | None = None) -> Background:
+        mean = np.zeros(self.selection.width) if mean is None else mean
+        return Background(self.selection.groups(), self.owners, mean.astype(np.float32))
+
+
 def informing_rows(job: Job, index: Index) -> Rows:
     """The recordings that may inform a background model."""
-    if index.trials is None:
+    if index.recordings.trials is None:
         return index.usable("enroll", "background")
     # A list may have a file on both of its sides, and a corpus an unlisted copy of a probe.
     rows = index.usable("background", *["enroll"] * job.settings.background.listed)
-    return rows[places(index["digest"][rows], index["digest"][index.usable("probe")]) < 0]
+    return without(index, rows, index.usable("probe"))
 
 
-def learn(job: Job, method: Method, index: Index, rows: Rows) -> str:
-    """Start making the model of these recordings, and return its path."""
-    if _borrows(job, method):
-        other = borrowed(job)
-        return job.make("copy-model", other.model_path, tasks.copy_model, other.store)
-    labels = index["label"][rows]
-    groups = Groups.by(index, rows, np.where(labels == "", "\0" + index["digest"][rows], labels))
-    sessions = index["session"][groups.rows]  # which steer the sample
-    path = f"models/{fingerprint(job.key_of(method), groups.key(), sessions)}"
-    if job.store.has(path):
-        return path
-    sample, sums = _sample(groups, method.sample_bytes), []
+def without(index: Index, rows: Rows, held: Rows) -> Rows:
+    """These recordings, less the `held` ones and any with the same bytes or segments."""
+    same = [np.isin(index[name][rows], index[name][held]) for name in ("id", "digest")]
+    return rows[~np.logical_or(*same)]
+
+
+def learn(job: Job, method: Method, index: Index, rows: Rows) -> Learned:
+    """The model of these recordings, or the borrowed one."""
+    if borrows(job, method):
+        lent = borrowed(job)
+        return Learned.stored(lent.store, lent.attributes["model"])
+    groups = Groups.by(index, rows, "label")
+    chosen = sample(groups, method.sample_bytes)
+    inputs, seen, sums = [key_of(chosen.selection), chosen.owners], chosen.digests, []
     if method.wants_mean and len(groups) > 1:  # one label has nothing in common with others
         pieces = groups.select().pieces(TASK_BYTES[1])
-        runs = task_runs(pieces, len(pieces))
-        sums = [job.submit("mean", tasks.add_segments, pieces[run]) for run in runs]
-    return job.make("learn", path, tasks.learn, method, sample, sums, _marks(index, groups.rows))
+        sums = [Task("mean", _add, pieces[run]) for run in task_runs(pieces, len(pieces))]
+    if sums or not method.sample_bytes:  # a calibration alone may be learned from them
+        inputs.append(key_of(groups.select()))
+        seen = index["digest"][rows]
+    return Learned(job.key(method, inputs), Task("learn", _learn, method, chosen, *sums), seen)
 
 
-def seen_by_lender(job: Job, method: Method, index: Index, rows: Rows, model: str = "") -> Rows:
-    """Those of these recordings that a borrowed model was learned from.
-
-    `model` is our copy of it, which the lender may since have replaced. By default, its latest.
-    """
-    if not _borrows(job, method):
-        return rows[:0]
-    model = model or learn(job, method, index, rows)
-    job.wait("background model", model)
-    return rows[np.isin(_marks(index, rows), job.store.get(model, SEEN)[SEEN])]
+def _add(selection: Selection) -> NDArray[np.float64]:
+    """The sum of the segments, and then their number."""
+    sums = sum(segments.sum(axis=0, dtype=np.float64) for segments in selection.read())
+    return np.append(sums, selection.count.sum())
 
 
-def _borrows(job: Job, method: Method) -> bool:
-    return bool(job.settings.background.store) and type(method) is type(job.settings.enroll)
+def _learn(method: Method, chosen: Sample, *sums: NDArray[np.float64]) -> Model:
+    total = np.sum(sums, axis=0)
+    return method.learn(chosen.read(total[:-1] / total[-1] if sums else None))
 
 
-def _marks(index: Index, rows: Rows) -> NDArray[np.uint64]:
-    return np.array([int(digest[:16], 16) for digest in index["digest"][rows]], np.uint64)
+def borrows(job: Job, method: Method) -> bool:
+    return bool(job.settings.background.store) and isinstance(method, Backend)
 
 
-def is_sampled(method: Method, index: Index, rows: Rows) -> bool:
-    return bool(0 < method.sample_bytes < index.select([rows]).sizes.sum())
-
-
-def borrowed(job: Job) -> Gallery:
+def borrowed(job: Job) -> StoredGallery:
     """The gallery of the store whose background model this one is to use."""
     other = Store(job.settings.background.store)
     if other.url == job.store.url:
         raise InputError(f"{other.url} cannot take its background model from itself")
     try:
-        path = other.result(other.state(), "gallery", "enroll")
+        lent = StoredGallery.at(other, other.result(other.state(), "gallery", "enroll"))
+        lent.backend()
     except StoreError as error:
         raise StoreError(
             f"{error}\n{job.store.url} takes its background model from there. Name another store "
             "with --background, or learn one here with --set background.store="
         ) from error
-    theirs, ours = other.attributes(path)["settings"], job.settings.to_dict()
+    ours = job.settings.to_dict()
+    networks = {name: job.state.published[name] for name in job.settings.front_end.networks()}
+    theirs = dict(lent.attributes["settings"])
+    theirs["extract"] = theirs["extract"] | lent.attributes["networks"]
+    ours["extract"] |= networks
     for section in ("preset", "extract", "enroll"):
         if theirs[section] != ours[section]:
             raise InputError(
                 f"the background model of {other.url} was made with {section} = {theirs[section]}, "
                 f"and this store has {ours[section]}. Use the same in both."
             )
-    return Gallery.published(other, path, job.settings.enroll)
+    return lent
 
 
-def _sample(groups: Groups, budget: int) -> Selection:
+def sample(groups: Groups, budget: int) -> Sample:
     """Everything if it fits. Otherwise some of each label, for as many labels as fit."""
-    index = groups.index
-    if groups.select().sizes.sum() <= budget:
-        return groups.select()
-    row_bytes = index.attributes["width"] * 4
-    share = budget / min(len(groups), SAMPLE_LABELS) / row_bytes
-    longest = max(1, int(share / SAMPLE_RECORDINGS))
-    chosen, left = [], budget / row_bytes
-    for members in sorted(groups.members, key=lambda members: index["digest"][members[0]][::-1]):
-        if left <= 0:
-            break
-        members = taking_turns(members, index["session"][members])
-        counts = np.minimum(index["count"][members], longest)
-        taken = np.cumsum(counts) - counts < share
-        chosen.append(members[taken])
-        left -= counts[taken].sum()
-    sample = index.select(chosen)
-    return replace(sample, count=np.minimum(sample.count, longest))
+    index, groups = groups.index, groups.shuffled()
+    row_bytes, longest = index.attributes["width"] * 4, np.iinfo(np.int64).max
+    if index["count"][groups.with_copies().rows].sum() * row_bytes > budget:
+        share = budget / min(len(groups), SAMPLE_LABELS) / row_bytes
+        longest = max(1, int(share / SAMPLE_RECORDINGS))
+        totals = np.concatenate([[0], np.cumsum(np.minimum(index["count"], longest))])
+        chosen: list[Rows] = []
+        left, bounds = budget / row_bytes, groups.bounds
+        while left > 0 and len(chosen) < len(groups):
+            members = groups.rows[bounds[len(chosen)] : bounds[len(chosen) + 1]]
+            members = taking_turns(members, index["session"][members])
+            counts = totals[members + 1 + index.copies[members]] - totals[members]
+            taken = np.cumsum(counts) - counts < share
+            chosen.append(members[taken])
+            left -= counts[taken].sum()
+        groups = Groups.of(index, groups.names[: len(chosen)], chosen)
+    selection = groups.with_copies().select()
+    selection = selection.cut(np.minimum(selection.count, longest))
+    return Sample(selection, hashes(groups.names), index["digest"][groups.rows])

@@ -1,152 +1,186 @@
-"""What workers do in extraction: read recordings, and write their segments as parts."""
+"""What workers do in extraction: hash files, and write their segments as parts."""
 
-import math
+import io
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, BinaryIO, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any, BinaryIO
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from gmia_dist.errors import InputError, MissingExtraError, StoreError, UnusableError
-from gmia_dist.frontends.base import Extractor
-from gmia_dist.locations import open_file, openers
-from gmia_dist.media.view import EYES, View
+from gmia_dist.errors import GmiaError, InputError, MissingExtraError, UnusableError
+from gmia_dist.frontends.extraction import Source
+from gmia_dist.locations import is_url, open_file, openers
+from gmia_dist.scoring.method import Floats
+from gmia_dist.stages.reading import Reader, views
 from gmia_dist.store.arrays import RowWriter
-from gmia_dist.store.spectra import Selection, batches
-from gmia_dist.store.store import Store
+from gmia_dist.store.index import hashed
+from gmia_dist.store.segments import Selection, batches, take
+from gmia_dist.store.store import Store, Table
 
-FETCH_BYTES = 32 << 20  # of remote files fetched at once; a larger file is streamed
+FETCH_BYTES = 32 << 20  # of files that are held at once; a larger file is streamed
 FETCH_FILES = 64
+UNREADABLE = "cannot be read: "  # how the problem begins where the fault is storage's
+
+# What became of one recording. A part keeps the numbers of its own, as the attribute `receipts`.
+HASHES, COUNTS = ["file", "content", "id", "key", "digest"], ["size", "row", "count"]
+RECEIPT = np.dtype(
+    [(name, "u8") for name in HASHES]
+    + [(name, "i8") for name in [*COUNTS, "width"]]
+    + [("retry", "?"), ("part", "O"), ("problem", "O")]
+)
+Receipts = NDArray[Any]
 
 
-class Receipt(NamedTuple):
-    """What became of one recording."""
-
-    key: str
-    part: str = ""
-    start: int = 0
-    rows: int = 0
-    width: int = 0
-    digest: str = ""
-    problem: str = ""
-    retry: bool = False
+def blank_receipts(count: int) -> Receipts:
+    receipts = np.zeros(count, RECEIPT)
+    receipts["part"] = receipts["problem"] = ""
+    return receipts
 
 
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """Recordings to decode: their keys, and their columns of the scanned table."""
-
-    columns: dict[str, NDArray[Any]]
-
-    def __len__(self) -> int:
-        return len(self.columns["key"])
-
-    def __getitem__(self, rows: slice) -> "Batch":
-        return Batch({name: values[rows] for name, values in self.columns.items()})
-
-    def views(self) -> Iterator[View]:
-        names = ("start", "end", "channel", *EYES)
-        for start, end, channel, *eyes in zip(
-            *(self.columns[n].tolist() for n in names), strict=True
-        ):
-            yield View(
-                None if math.isnan(start) else start,
-                None if math.isnan(end) else end,
-                None if channel < 0 else channel,
-                None if math.isnan(eyes[0]) else (eyes[0], eyes[1], eyes[2], eyes[3]),
-            )
+def hash_files(urls: Sequence[str], sizes: Sequence[int]) -> list[int]:
+    """The hash of each file's bytes, or 0 if it cannot be read. Decoding will say why."""
+    found = [0] * len(urls)
+    for run in batches(sizes, FETCH_BYTES, FETCH_FILES):
+        for number, opener in enumerate(openers(urls[run]), run.start):
+            with suppress(Exception), opener() as file:
+                found[number] = _content(file)
+    return found
 
 
-def extract(store: Store, extractor: Extractor, batch: Batch) -> list[Receipt]:
+def extract(reader: Reader, extraction: str, batch: Table) -> Receipts:
     """Write the batch's segments to a new part, or to one for each width if widths differ."""
+    receipts = blank_receipts(len(batch["url"]))
+    receipts["file"], receipts["size"] = batch["file"], batch["size"]
     writers: dict[int, RowWriter] = {}
-    receipts = []
-    keys, urls = batch.columns["key"].tolist(), batch.columns["url"].tolist()
-    runs = batches(batch.columns["size"], FETCH_BYTES, FETCH_FILES)
-    files = (opener for run in runs for opener in openers(urls[run]))
-    for key, url, view, opener in zip(keys, urls, batch.views(), files, strict=True):
-        try:
-            with _opened(url, opener) as file:
-                receipts.append(_extract_one(store, writers, key, extractor.checked(file, view)))
-        except UnusableError as error:
-            receipts.append(Receipt(key, problem=str(error)))
-        except (InputError, StoreError):
-            raise
-        except Exception as error:  # one file must not end the job, whatever a library makes of it
-            cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
-            problem = str(error) if isinstance(error, MissingExtraError) else f"unreadable: {cause}"
-            receipts.append(Receipt(key, problem=problem, retry=True))
+    with ExitStack() as stack:
+        shared: dict[str, BinaryIO] = {}  # files of several recordings, which stay open a while
+        for run in batches(batch["size"] * ~batch["shared"], FETCH_BYTES, FETCH_FILES):
+            if len(shared) > FETCH_FILES:
+                stack.close()
+                shared.clear()
+            with ExitStack() as own:
+                opened = list(
+                    _open(take(batch, run), receipts[run], extraction, own, stack, shared)
+                )
+                found = reader.read([source for _, _, source in opened])
+                for (url, receipt, source), blocks in zip(opened, found, strict=True):
+                    try:
+                        _write(reader.store, writers, blocks, receipt)
+                    except Exception as error:
+                        _note(error, url, receipt, source.copy)
     for writer in writers.values():
         _close(writer, receipts)
     return receipts
 
 
-def compact(selection: Selection, receipts: NDArray[Any]) -> list[Receipt]:
+def compact(selection: Selection, receipts: Receipts) -> Receipts:
     """Copy the recordings of one part that are still wanted to a new one."""
-    writer = _new_part(selection.store)
-    pieces = selection.pieces(FETCH_BYTES)
+    writer, pieces = _new_part(selection.store), selection.pieces(FETCH_BYTES)
     for run in batches(pieces.sizes, FETCH_BYTES, len(pieces)):
-        writer.append(np.concatenate(pieces[run].recordings()))
-    starts = (np.cumsum(selection.count) - selection.count).tolist()
-    moved = [
-        Receipt(*fields)._replace(part=writer.path, start=start)
-        for fields, start in zip(receipts, starts, strict=True)
-    ]
+        writer.append(np.concatenate(pieces[run].read()))
+    moved = receipts.copy()
+    moved["part"], moved["row"] = writer.path, np.cumsum(selection.count) - selection.count
     _close(writer, moved)
     return moved
 
 
-def read_receipts(store: Store, part: str) -> list[Receipt]:
-    """The recordings in a complete part."""
-    metadata = store.read_metadata(part)
-    return [
-        Receipt(key, part, start, rows, metadata["shape"][1], digest)
-        for key, start, rows, digest in metadata["attributes"]["receipts"]
-    ]
+def read_receipts(store: Store, part: str) -> Receipts:
+    """The recordings in a part. None if it is incomplete, or of format 1."""
+    array = store.array(part) if store.is_whole(part) else None
+    if array is None or not isinstance(stored := array.attributes["receipts"], dict):
+        return blank_receipts(0)
+    receipts = blank_receipts(len(stored["key"]))
+    for name, values in (stored | {"part": part, "width": array.shape[1]}).items():
+        receipts[name] = np.array(values, RECEIPT[name])
+    return receipts
 
 
 def try_files(urls: Sequence[str]) -> None:
     """Fail unless one of these can be read."""
-    for number, url in enumerate(urls, 1):
-        try:
-            with open_file(url) as file:
-                file.read(1)
-        except OSError:
-            if number == len(urls):
-                raise
-        else:
+    for url in urls[:-1]:
+        with suppress(OSError), open_file(url) as file:
+            file.read(1)
             return
+    with open_file(urls[-1]) as file:
+        file.read(1)
 
 
-def _opened(url: str, opener: Callable[[], BinaryIO]) -> BinaryIO:
-    """The file. Storage that is away fails the job, which would else drop people from the store."""
-    try:
-        return opener()
-    except PermissionError:
-        raise
-    except Exception as error:
-        gone = isinstance(error, FileNotFoundError)
+def _open(
+    run: Table,
+    receipts: Receipts,
+    extraction: str,
+    own: ExitStack,
+    lasting: ExitStack,
+    shared: dict[str, BinaryIO],
+) -> Iterator[tuple[str, Any, Source]]:
+    """The sources that can be opened, each with its address and its receipt."""
+    single = iter(openers(run["url"][~run["shared"]].tolist()))
+    columns = (run[name].tolist() for name in ("url", "shared", "content", "view", "copy", "main"))
+    for receipt, view, *row in zip(receipts, views(run), *columns, strict=True):
+        url, is_shared, content, view_hash, copy, main_only = row
+        try:
+            if is_shared:  # it was hashed beforehand, once for all its recordings
+                file = shared.get(url) or lasting.enter_context(open_file(url))
+                shared[url], content = file, content or _content(file)
+            else:
+                file = own.enter_context(next(single)())
+                file = io.BytesIO(file.read()) if receipt["size"] <= FETCH_BYTES else file
+                content = _content(file)
+        except Exception as error:
+            _note(error, url, receipt, copy)
+            continue
+        seed = hashed(content, view_hash)
+        receipt["content"], receipt["id"] = content, seed
+        receipt["key"] = hashed(seed, copy, main_only, extraction)
+        yield url, receipt, Source(file, view, copy, seed, main_only)
+
+
+def _content(file: BinaryIO) -> int:
+    digest = xxhash.xxh3_64()
+    file.seek(0)
+    while block := file.read(FETCH_BYTES):
+        digest.update(block)
+    file.seek(0)
+    return digest.intdigest()
+
+
+def _note(error: Exception, url: str, receipt: Any, copy: str) -> None:
+    """Note a problem of one file. That of storage or of the machine ends the job."""
+    cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+    away = is_url(url) or isinstance(error, FileNotFoundError)
+    if isinstance(error, UnusableError | MissingExtraError):
+        receipt["problem"], receipt["retry"] = str(error), isinstance(error, MissingExtraError)
+    elif isinstance(error, GmiaError):
+        raise error
+    elif isinstance(error, OSError) and (copy or not away):
+        receipt["problem"], receipt["retry"] = UNREADABLE + cause, True
+    elif away and not isinstance(error, MemoryError):
+        now = "is gone" if isinstance(error, FileNotFoundError) else f"now: {cause}"
         raise InputError(
-            f"{url} was there when it was scanned, and {'is gone' if gone else f'now: {error}'}.\n"
+            f"{url} was there when it was scanned, and {now}.\n"
             "Nothing is lost. Run again once the corpus can be reached, or on what is left of it."
+        ) from error
+    else:
+        raise GmiaError(
+            f"the extraction of {url} failed: {cause}\nNothing is lost. If memory ran out, use "
+            "fewer --workers. If it is always this file, leave it out with --exclude."
         ) from error
 
 
-def _extract_one(
-    store: Store, writers: dict[int, RowWriter], key: str, blocks: Iterator[NDArray[np.float32]]
-) -> Receipt:
-    digest, rows, width = xxhash.xxh3_128(), 0, 0
+def _write(
+    store: Store, writers: dict[int, RowWriter], blocks: Iterator[Floats], receipt: Any
+) -> None:
+    digest, rows = xxhash.xxh3_128(), 0
     for block in blocks:
         rows, width = rows + len(block), block.shape[1]
-        if width not in writers:
-            writers[width] = _new_part(store)
-        writers[width].append(block)
+        writer = writers[width] = writers.get(width) or _new_part(store)
+        writer.append(block)
         digest.update(block.data)
-    writer = writers[width]
-    return Receipt(key, writer.path, writer.rows - rows, rows, width, digest.hexdigest())
+    receipt["part"], receipt["row"], receipt["count"] = writer.path, writer.rows - rows, rows
+    receipt["width"], receipt["digest"] = width, digest.intdigest() >> 64
 
 
 def _new_part(store: Store) -> RowWriter:
@@ -154,6 +188,6 @@ def _new_part(store: Store) -> RowWriter:
     return store.writer(f"parts/{uuid.uuid4().hex}")
 
 
-def _close(writer: RowWriter, receipts: list[Receipt]) -> None:
-    held = [(r.key, r.start, r.rows, r.digest) for r in receipts if r.part == writer.path]
-    writer.close({"receipts": held})
+def _close(writer: RowWriter, receipts: Receipts) -> None:
+    own = receipts[receipts["part"] == writer.path]
+    writer.close({"receipts": {name: own[name].tolist() for name in [*HASHES, *COUNTS, "retry"]}})

@@ -1,108 +1,130 @@
 """Enroll: the background model, a signature for each label, and their calibration."""
 
 import logging
-from dataclasses import replace
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
+from gmia_dist.cluster.tasks import Task
 from gmia_dist.errors import InputError
-from gmia_dist.scoring.calibration import Calibration
-from gmia_dist.stages import background, tasks
-from gmia_dist.stages.groups import Groups
+from gmia_dist.scoring.method import Model, Templates
+from gmia_dist.stages import background
+from gmia_dist.stages.background import Learned
+from gmia_dist.stages.calibrate import calibrate, warn_of_calibration
+from gmia_dist.stages.groups import Groups, key_of
 from gmia_dist.stages.job import Job
-from gmia_dist.stages.matching import match_all, put_scores
-from gmia_dist.stages.signing import sign
-from gmia_dist.stages.validation import FOLD_BYTES, cross_validate
-from gmia_dist.store.freshness import is_current
-from gmia_dist.store.gallery import Gallery
-from gmia_dist.store.layout import COPY
-from gmia_dist.store.scores import ScoreTable
-from gmia_dist.store.spectra import Index
-from gmia_dist.store.store import fingerprint
+from gmia_dist.stages.signatures import Part, signatures
+from gmia_dist.store.gallery import StoredGallery, versions
+from gmia_dist.store.index import Hashes, Index
+from gmia_dist.store.layout import COPY, SEEN
+from gmia_dist.store.store import Store
 
 logger = logging.getLogger("gmia_dist")
 
-TEST_RECORDINGS = 200  # of ours, on which a borrowed calibration is tried
-TEST_RATE, TOLERATED_RATE = 0.01, 0.1  # of false accepts: what is asked of it, and what it may give
 
-
-def enroll(job: Job, recheck: bool = True) -> None:
-    """Bring the gallery up to date. With `recheck`, look whether a borrowed model has changed."""
-    borrowing = bool(job.settings.background.store)
-    if is_current(job.state, "gallery") and not (borrowing and recheck):
-        return
-    index, method = Index(job.store, job.state.published["index"]), job.settings.enroll
-    labels = enrolled_labels(index)
-    lender = background.borrowed(job) if borrowing else None
-    spare = lender.calibration if lender else None
-    rows = background.informing_rows(job, index)
-    if not (len(rows) or lender) and (method.sample_bytes or method.wants_mean):
+def enroll(job: Job) -> str:
+    """Make the gallery."""
+    index, backend = job.index(), job.backend
+    labels, rows = enrolled_labels(index), background.informing_rows(job, index)
+    lent = background.borrowed(job) if background.borrows(job, backend) else None
+    if not (len(rows) or lent) and (backend.sample_bytes or backend.wants_mean):
         logger.warning(
             "the trial list leaves no recording to learn a background model from, so expect high "
             "error rates. Use --background STORE, or where the list enrols recordings that it "
             "never probes, --set background.listed=true."
         )
     settings = {name: job.settings.to_dict()[name] for name in ("preset", "extract", "enroll")}
-    informing = Groups.by(index, rows, index["label"][rows])
-    key = fingerprint(
-        settings,
-        lender.model_path if lender else None,
-        spare,
+    informing = Groups.by(index, np.union1d(rows, index.usable("calibration")), "label")
+    path = "galleries/" + job.key(
+        backend,
+        lent and (lent.attributes["model"], lent.attributes["calibration"]),
         msgspec.structs.replace(job.settings.validation, protocol="folds"),
-        [(each.names, each.key()) for each in (labels, informing)],
-        [index[column][informing.rows] for column in ("name", "role", "session")],
+        [(each.names, key_of(each.with_copies().select())) for each in (labels, informing)],
+        [index[column][informing.rows] for column in ("name", "role")],
     )
-    path = f"galleries/{key}"
-    if not job.store.has(path):
-        model = background.learn(job, method, index, rows)
-        drafts = sign(job, method, model, labels)
-        heldout = cross_validate(job, method, index, "folds")
-        if spare and (index.trials is not None or _holds(job, spare, drafts, labels)):
-            drafts = replace(drafts, calibration=spare)
-        attributes = {"settings": settings, "labels": len(labels), "heldout": heldout}
-        attributes["width"] = index.attributes["width"]
-        arguments = (drafts, labels.names, labels.select().segments, heldout, attributes)
-        job.make("gallery", path, tasks.write_gallery, *arguments, after=[model, *drafts.templates])
+    if not job.store.is_whole(path):
+        model = _kept(job, background.learn(job, backend, index, rows))
+        parts = signatures(job, backend, model, labels)
+        keep_templates(job, parts)
+        attributes = calibrate(job, index, labels, model, parts, lent)
         job.wait("enroll")
-    if spare and job.store.attributes(path)["calibration"] is None:
-        logger.warning(
-            "by the borrowed calibration, these labels would pass for each other, so it is not "
-            "used. Borrow from a store that was recorded in the same way, or enrol more labels."
+        networks = {name: job.state.published[name] for name in backend.front_end.networks()}
+        attributes |= {"settings": settings, "version": versions(settings), "networks": networks}
+        attributes |= {"model": f"models/{model.key}", "width": index.attributes["width"]}
+        attributes["eyes"] = bool(np.isfinite(index["left_eye_x"][labels.rows]).mean() > 0.5)
+        learned = job.store.attributes(attributes["model"])["arrays"] != [SEEN]
+        attributes["model_id"] = model.key if learned else job.key(backend)
+        attributes["needs"] += [attributes["model"], *networks.values()]
+        put_gallery(
+            job.store, path, columns_of(job, labels, parts), templates_of(parts), attributes
         )
-    elif spare and len(labels) == 1:
-        logger.warning(
-            "one label cannot test the borrowed calibration. Unless both stores were recorded in "
-            "the same way, it may accept anybody. Enrol a second label, recorded like the first."
-        )
-    job.record("gallery", path)
-
-
-def _holds(job: Job, borrowed: Calibration, drafts: Gallery, labels: Groups) -> bool:
-    """Whether a borrowed threshold keeps our own labels apart.
-
-    To a model from another kind of line or camera, all that share ours may look alike.
-    """
-    index = labels.index
-    rows = labels.rows[:: -(-len(labels.rows) // TEST_RECORDINGS)]
-    matched = match_all(job, drafts, len(labels), Groups.each(index, rows), FOLD_BYTES)
-    table = ScoreTable(job.store, put_scores(job, [matched], labels.names))
-    passed = impostors = 0
-    for _, _, scores, targets in table.pairs():
-        passed += int((scores[targets == 0] > borrowed.threshold(TEST_RATE)).sum())
-        impostors += int((targets == 0).sum())
-    return passed <= TOLERATED_RATE * impostors
+    warn_of_calibration(StoredGallery.at(job.store, path), lent)
+    return path
 
 
 def enrolled_labels(index: Index) -> Groups:
     rows = index.usable("enroll")
     if not len(rows):
         raise InputError("there is no usable recording with the role `enroll`, so no signature")
-    return Groups.by(index, rows, index["group"][rows])
+    return Groups.by(index, rows, "group")
+
+
+def keep_templates(job: Job, parts: Sequence[Part]) -> None:
+    for part in parts:
+        job.make("keep", f"templates/{part.key}", _put_templates, part.names, part.task)
+
+
+def templates_of(parts: Sequence[Part]) -> list[tuple[str, int]]:
+    return [(f"templates/{part.key}", len(part.names)) for part in parts]
+
+
+def columns_of(job: Job, labels: Groups, parts: Sequence[Part]) -> dict[str, Any]:
+    stored = job.store.each(job.store.attributes, [path for path, _ in templates_of(parts)])
+    lam = np.array([value for attributes in stored for value in attributes["lam"]], float)
+    return {"label": labels.names, "lam": lam, "segments": labels.select().segments}
+
+
+def put_gallery(
+    store: Store,
+    path: str,
+    columns: dict[str, Any],
+    templates: list[tuple[str, int]],
+    attributes: dict[str, Any],
+) -> None:
+    needs = [*attributes["needs"], *(part for part, _ in templates)]
+    features = store.attributes(templates[0][0])["features"]
+    own = {"templates": templates, "features": features, "labels": len(columns["label"])}
+    store.put(path, columns, **attributes | own | {"needs": needs})
 
 
 def copy_signatures(job: Job) -> None:
     """Make the `signatures` group equal to the published gallery, if it is not."""
-    path = job.state.published["gallery"]
-    if not (job.store.has(COPY) and job.store.attributes(COPY).get("gallery") == path):
-        gallery = Gallery.published(job.store, path, job.settings.enroll)
-        job.results("copy", [job.submit("copy", tasks.copy_gallery, job.store, path, gallery)])
+    gallery = StoredGallery.at(job.store, job.state.published["gallery"])
+    if not (job.store.is_whole(COPY) and job.store.attributes(COPY)["gallery"] == gallery.path):
+        job.runner.run("copy", [Task("copy", gallery.write_copy)])
+
+
+def _kept(job: Job, model: Learned) -> Learned:
+    """The model, read from the store if it is there, and otherwise written to it once learned."""
+    if job.store.is_whole(path := f"models/{model.key}"):
+        return Learned.stored(job.store, path)
+    job.make("keep", path, _put_model, model.seen, model.task)
+    return model
+
+
+def _put_model(store: Store, path: str, seen: Hashes, model: Model) -> None:
+    store.put(path, {**model, SEEN: seen})
+
+
+def _put_templates(store: Store, path: str, names: NDArray[Any], templates: Templates) -> None:
+    if len(empty := names[~templates.signature.any(axis=1)]):
+        raise InputError(
+            f"label {empty[0]!r} has no signature: its segments add up to zero, or to no more "
+            "than all labels have in common. Give vectors as they were before their mean was "
+            "subtracted, enrol more recordings, or leave it out with --exclude."
+        )
+    features, lam = templates.signature.shape[1], list(map(str, templates.lam.tolist()))
+    store.put_array(path, np.hstack(templates[:2]), features=features, lam=lam)

@@ -1,243 +1,255 @@
-"""Extract: recordings become segments in parts. Only what the store lacks is decoded."""
+"""Extract: recordings become segments in parts. Only bytes that the store lacks are decoded."""
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import Any
+from collections import Counter
+from itertools import pairwise, repeat
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
-from gmia_dist.errors import InputError, StoreError
-from gmia_dist.media.view import EYES
-from gmia_dist.stages import decoding
-from gmia_dist.stages.decoding import Batch, Receipt
-from gmia_dist.stages.job import Job, result_of
-from gmia_dist.store.freshness import is_current
-from gmia_dist.store.spectra import Index, Selection, batches, places
-from gmia_dist.store.store import fingerprint
+from gmia_dist.cluster.tasks import Task
+from gmia_dist.media.view import COLUMNS
+from gmia_dist.stages import decoding, review
+from gmia_dist.stages.decoding import Receipts, blank_receipts
+from gmia_dist.stages.job import Job
+from gmia_dist.stages.reading import Reader
+from gmia_dist.store.index import Hashes, Index, Recordings, coded, extraction_key, hashes
+from gmia_dist.store.layout import KINDS
+from gmia_dist.store.segments import Rows, Selection, batches, places, take
+from gmia_dist.store.store import Table, fingerprint
 
 logger = logging.getLogger("gmia_dist")
 
 BATCH_BYTES = (1 << 18, 128 << 20)  # of files for one task: at least, at most
 BATCH_FILES = 4000
 BATCHES_FOR_A_THREAD = 6  # so that no worker is left with a long last task
+FILE_BYTES = 32 << 10  # that are decoded in the time that opening a file takes
 CRASH_SPLIT = 8  # a batch that kills workers is tried again in so many pieces
+CRASH = "it crashes the decoder"
 
-Table = dict[str, NDArray[Any]]
+
+def extract(job: Job) -> str:
+    """Make the index of the store's recordings."""
+    return _index(job, "index", [job.store.result(job.state, "recordings", "scan")])
 
 
-def extract(
-    job: Job, result: str = "index", scanned: str = "recordings", retry: bool = True
-) -> None:
-    """Bring an index up to date with its table of recordings."""
-    last = job.state.published.get(result, "")
-    if is_current(job.state, result) and not (retry and job.store.attributes(last)["retries"]):
-        return
-    store, recordings = job.store, job.store.result(job.state, scanned, "scan")
-    table = store.get(recordings)
-    table["key"] = _keys(table, fingerprint(job.settings.preset, job.settings.extract))
-    known = _known(job, last)
-    known |= {receipt.key: receipt for receipt in _decode(job, _missing(table, known))}
+def extract_search(job: Job) -> str:
+    """Make the index of the probes that `score` was given."""
+    return _index(job, "search", [job.state.published["search_recordings"]])
 
-    # Probes that come later answer to the main index, for their width and for their twins.
-    main = None if result == "index" else Index(store, job.state.published["index"])
-    receipts = [known[key] for key in table["key"]]
-    width = main.attributes["width"] if main else _usual_width(receipts, table["role"])
-    receipts = [_of_width(receipt, width) for receipt in receipts]
-    if not any(receipt.rows for receipt in receipts):
-        _warn(zip(table["name"], (receipt.problem for receipt in receipts), strict=True))
-        raise InputError(
-            f"none of the {len(receipts)} recordings can be used. "
-            f"The first, {table['name'][0]}: {receipts[0].problem}"
+
+def _index(job: Job, result: str, tables: list[str]) -> str:
+    recordings = Recordings(job.store, tables)
+    before = job.index(result) if result in job.state.published else None
+    main = job.index() if result == "search" else None
+    known = _known(job, before)
+    work = _work(job, recordings, known)
+    receipts = _receipts(job, work, known)
+    width = main.attributes["width"] if main else _usual_width(receipts, recordings["role"])
+    for row in np.flatnonzero((receipts["count"] > 0) & (receipts["width"] != width)):
+        receipts["problem"][row] = (
+            f"its rows have {receipts['width'][row]} values, the others {width}"
         )
-    moved = {receipt.key: receipt for receipt in _compact(job, receipts)}
-    receipts = [moved.get(receipt.key, receipt) for receipt in receipts]
-    job.record(result, _put_index(job, recordings, table, receipts, main))
+        receipts["count"][row], receipts["part"][row], receipts["retry"][row] = 0, "", True
+    review.refuse_losses(job, recordings, receipts, before)
 
-
-def review(job: Job, result: str, strict: bool) -> None:
-    """Name what could not be used, and whatever flatters the error rates."""
-    index = Index(job.store, job.state.published[result])
-    skipped, emptied, twins = index.skipped(), *(index.attributes[k] for k in ("emptied", "twins"))
-    _warn(skipped)
-    for label in emptied:
-        logger.warning("label %s has no usable recording to enrol", label)
-    for probe, enrolled in twins:
-        logger.warning("probe %s is, in whole or in part, the enrolled %s", probe, enrolled)
-    if strict and skipped:
-        raise InputError(
-            f"--strict: {len(skipped)} of the recordings cannot be used, so nothing was published. "
-            f"The first, {skipped[0][0]}: {skipped[0][1]}"
-        )
-
-
-def _warn(skipped: Iterable[tuple[str, str]]) -> None:
-    for name, problem in skipped:
-        logger.warning("skipped %s: %s", name, problem)
-
-
-def _keys(table: Table, settings: str) -> NDArray[Any]:
-    numbers = np.stack([table[name] for name in ("size", "start", "end", "channel", *EYES)], axis=1)
-    numbers[np.isnan(numbers)] = -np.inf  # NaN has many bit patterns
-    rows = zip(table["url"], table["stamp"], numbers, strict=True)
-    identities = (f"{settings}\0{url}\0{stamp}\0".encode() + v.tobytes() for url, stamp, v in rows)
-    return np.array([xxhash.xxh3_128_hexdigest(identity) for identity in identities], object)
-
-
-def _known(job: Job, previous: str) -> dict[str, Receipt]:
-    """What the last index holds, and the complete parts that an interrupted run left."""
-    known = {}
-    if previous:
-        index = Index(job.store, previous)
-        parts, width = [*index.attributes["parts"], ""], index.attributes["width"]
-        names = ("key", "part", "row", "count", "digest", "problem", "retry")
-        for key, part, start, count, digest, problem, retry in zip(
-            *(index[name].tolist() for name in names), strict=True
-        ):
-            if not retry:
-                known[key] = Receipt(key, parts[part], start, count, width, digest, problem)
-    for part in sorted(set(job.store.objects("parts")) - job.store.reachable(job.state)):
-        with suppress(StoreError):  # unfinished
-            known |= {receipt.key: receipt for receipt in decoding.read_receipts(job.store, part)}
-    return known
-
-
-def _missing(table: Table, known: dict[str, Receipt]) -> Batch:
-    """The recordings to decode, once each, with those that are read together side by side."""
-    firsts: dict[str, int] = {}
-    for row, key in enumerate(table["key"]):
-        if key not in known:
-            firsts.setdefault(key, row)
-    rows = sorted(firsts.values(), key=lambda row: (table["role"][row], table["label"][row]))
-    wanted = ("key", "url", "size", "start", "end", "channel", *EYES)
-    return Batch({name: table[name][rows] for name in wanted})
-
-
-def _decode(job: Job, missing: Batch) -> list[Receipt]:
-    if not len(missing):
-        return []
-    urls = missing.columns["url"]
-    job.check_workers("read the corpus", decoding.try_files, urls[:: -(-len(urls) // 3)].tolist())
-    files = places(urls, set(urls))
-    sizes = missing.columns["size"] / np.bincount(files)[files]  # spans share their file's
-    threads = sum(job.client.nthreads().values())
-    limit = np.clip(sizes.sum() / (BATCHES_FOR_A_THREAD * max(1, threads)), *BATCH_BYTES)
-    runs = sorted(batches(sizes, limit, BATCH_FILES), key=lambda run: -sizes[run].sum())
-    receipts, suspects = _attempt(job, [missing[run] for run in runs])
-    while any(len(batch) > 1 for batch in suspects):
-        pieces = [
-            batch[first : first + step]
-            for batch in suspects
-            for step in [-(-len(batch) // CRASH_SPLIT)]
-            for first in range(0, len(batch), step)
-        ]
-        done, suspects = _attempt(job, pieces)
-        receipts += done
-    for batch in suspects:  # alone on the cluster, since a task dies with its neighbour too
-        done, guilty = _attempt(job, [batch])
-        crash = Receipt(batch.columns["key"][0], problem="it crashes the decoder", retry=True)
-        receipts += [crash] if guilty else done
-    return receipts
-
-
-def _attempt(job: Job, work: list[Batch]) -> tuple[list[Receipt], list[Batch]]:
-    """The receipts of these batches, and the batches whose workers kept dying."""
-    from distributed import KilledWorker
-
-    futures = {
-        job.submit("extract", decoding.extract, job.store, job.settings.extract, batch): batch
-        for batch in work
-    }
-    receipts, suspects = [], []
-    for future in job.finished("extract", list(futures)):
-        if future.status == "error" and isinstance(future.exception(), KilledWorker):
-            suspects.append(futures[future])
-        else:
-            receipts += result_of(future)
-        future.release()
-    return receipts, suspects
-
-
-def _usual_width(receipts: list[Receipt], roles: NDArray[Any]) -> int:
-    """The length of the rows of most enrolled recordings."""
-    usable = [(r.width, role) for r, role in zip(receipts, roles, strict=True) if r.rows]
-    votes = Counter(w for w, role in usable if role == "enroll") or Counter(w for w, _ in usable)
-    return max(sorted(votes), key=votes.__getitem__, default=0)
-
-
-def _of_width(receipt: Receipt, width: int) -> Receipt:
-    if not receipt.rows or receipt.width == width:
-        return receipt
-    problem = f"its rows have {receipt.width} values, the others {width}"
-    return Receipt(receipt.key, problem=problem, retry=True)
-
-
-def _compact(job: Job, receipts: list[Receipt]) -> list[Receipt]:
-    """Rewrite the parts that hold rows of recordings that are gone, so that those rows go too."""
-    by_part: dict[str, list[Receipt]] = defaultdict(list)
-    for receipt in dict.fromkeys(receipts):
-        if receipt.rows:
-            by_part[receipt.part].append(receipt)
-    futures = []
-    sizes = job.store.each(lambda part: job.store.read_metadata(part)["shape"][0], by_part)
-    for (part, live), rows in zip(by_part.items(), sizes, strict=True):
-        if sum(receipt.rows for receipt in live) < rows:
-            live.sort(key=lambda receipt: receipt.start)
-            start, count = np.array([(receipt.start, receipt.rows) for receipt in live]).T
-            bounds = np.array([0, len(live)])
-            kept = Selection(job.store, [part], live[0].width, 0 * start, start, count, bounds)
-            futures.append(job.submit("compact", decoding.compact, kept, np.array(live, object)))
-    return [r for moved in job.results("compact", futures) for r in moved] if futures else []
-
-
-def _put_index(
-    job: Job, recordings: str, table: Table, receipts: list[Receipt], main: Index | None
-) -> str:
-    key, part, row, count, width, digest, problem, retry = np.array(receipts, object).T
-    used = count > 0
-    parts = list(dict.fromkeys(part[used]))
-    columns = {"key": key, "part": places(part, parts), "row": row, "count": count}
-    columns |= {"digest": digest, "problem": problem, "retry": retry}
-    own = table | columns
-    listed = job.store.attributes(recordings)["trials"] is not None
-    twins = [] if listed else _twins(own, main or own)
-    path = f"index/{fingerprint(recordings, parts, columns, twins)}"
-    enrolled = table["role"] == "enroll"
-    emptied = set(table["group"][enrolled]) - set(table["group"][enrolled & used])
-    job.store.put(
-        path,
-        columns,
-        recordings=recordings,
-        parts=parts,
-        width=width[used][0],
-        segments=count.sum(),
-        skipped=int((~used).sum()),
-        retries=sum(retry),
-        emptied=sorted(emptied),
-        twins=twins,
-        needs=[recordings, *parts],
+    rows = _once_each(job, recordings, receipts)
+    origins, kinds = _copies(job, recordings, receipts, rows)
+    wanted = take(work, origins) | {"copy": kinds, "content": receipts["content"][origins]}
+    copies = _receipts(job, wanted, known)
+    made = (copies["count"] > 0) & (copies["id"] == receipts["id"][origins])  # or it has changed
+    recording = np.concatenate([rows, origins[made]])
+    order = np.argsort(recording, kind="stable")
+    entries = np.concatenate([receipts[rows], copies[made]])[order]
+    compact(job, entries)
+    columns = {"recording": recording[order]}
+    columns["copy"] = np.concatenate([work["copy"][rows], kinds[made]])[order]
+    retries = int(
+        receipts["retry"].sum() + copies["retry"].sum() + (recordings["stamp"] == "").sum()
     )
+    return put_index(job, recordings, columns, entries, main, retries)
+
+
+def put_index(
+    job: Job,
+    recordings: Recordings,
+    columns: Table,
+    entries: Receipts,
+    main: Index | None,
+    retries: int,
+) -> str:
+    used = entries["count"] > 0
+    parts = list(dict.fromkeys(entries["part"][used]))
+    columns = columns | {"part": places(entries["part"], parts)}
+    columns |= {name: entries[name] for name in KINDS["index"].variables if name not in columns}
+    originals = columns["copy"] == ""
+    attributes = review.findings(recordings, take(columns, originals), main)
+    attributes |= {"tables": recordings.paths, "parts": parts, "retries": retries}
+    path = f"index/{fingerprint(columns, attributes)}"
+    if not job.store.is_whole(path):
+        width = int(entries["width"][used][0])
+        job.store.put(path, columns, width=width, needs=[*recordings.paths, *parts], **attributes)
     return path
 
 
-def _twins(probes: Table, others: Table | Index) -> list[tuple[str, str]]:
-    """Probes that equal a recording that is not a probe, or overlap one of their own label."""
-    by_digest, by_file = {}, defaultdict(list)
-    for row in np.flatnonzero((others["role"] != "probe") & (others["count"] > 0)).tolist():
-        by_digest[others["digest"][row]] = row
-        by_file[others["url"][row], others["label"][row]].append(row)
-    twins = []
-    for row in np.flatnonzero((probes["role"] == "probe") & (probes["count"] > 0)).tolist():
-        twin = by_digest.get(probes["digest"][row])
-        if twin is None and (rows := by_file.get((probes["url"][row], probes["label"][row]))):
-            start, end, channel = (probes[name][row] for name in ("start", "end", "channel"))
-            apart = (others["end"][rows] <= start) | (others["start"][rows] >= end)  # NaN: never
-            if channel >= 0:
-                apart |= ~np.isin(others["channel"][rows], [channel, -1])
-            twin = None if apart.all() else rows[int(apart.argmin())]
-        if twin is not None:
-            twins.append((probes["name"][row], others["name"][twin]))
-    return twins
+def receipts_of(index: Index) -> Receipts:
+    receipts = blank_receipts(len(index["key"]))
+    for name in [*decoding.HASHES, *decoding.COUNTS, "retry", "problem"]:
+        receipts[name] = index[name]
+    receipts["part"] = np.array([*index.attributes["parts"], ""], object)[index["part"]]
+    receipts["width"] = index.attributes["width"]
+    return receipts
+
+
+def _known(job: Job, before: Index | None) -> Receipts:
+    """What the last index holds, and after that the whole parts that an interrupted run left."""
+    held = receipts_of(before) if before else blank_receipts(0)
+    job.runner.in_process &= CRASH not in held["problem"]
+    left = sorted(set(job.store.objects("parts")) - job.store.reachable(job.state))
+    found = job.store.each(lambda part: decoding.read_receipts(job.store, part), left)
+    return np.concatenate([held, *found])
+
+
+def _work(job: Job, recordings: Recordings, known: Receipts) -> Table:
+    """What workers need of each recording. Its `content` is 0 where nobody has hashed it yet."""
+    work = {name: recordings[name] for name in ("url", "size", *COLUMNS)}
+    work |= {"file": recordings.files(), "view": recordings.views()}
+    work["copy"] = np.broadcast_to(np.array("", object), len(work["url"]))
+    work["main"] = (recordings["role"] == "probe") & job.settings.front_end.several
+    work["order"] = coded(recordings["role"])[1] << 40 | coded(recordings["label"])[1]
+    _, firsts, files, sharing = np.unique_all(work["file"])
+    work["shared"], work["cost"] = sharing[files] > 1, work["size"] / sharing[files]
+
+    seen = _find(work["file"][firsts], known["file"])
+    content = np.append(known["content"], np.uint64(0))[seen] * (recordings["stamp"][firsts] != "")
+    # A file that is new to us may hold known bytes. Any other is hashed as it is decoded.
+    familiar = np.isin(work["size"][firsts], known["size"]) | (sharing > 1)
+    again = np.isin(work["file"][firsts], known["file"][known["retry"]])
+    asked = np.flatnonzero(np.where(content, again, familiar & ~again))
+    urls, sizes = work["url"][firsts[asked]], work["size"][firsts[asked]]
+    job.runner.expect((sizes + FILE_BYTES).sum() / 8)
+    runs, found = _runs(job, sizes), np.zeros(len(asked), np.uint64)
+    tasks = [Task("hash", decoding.hash_files, urls[run].tolist(), sizes[run]) for run in runs]
+    for run, hashed in zip(runs, job.runner.run("hash", tasks, may_crash=True), strict=True):
+        found[run] = hashed or 0
+    content[asked] = np.where(found, found, content[asked])
+    readable = np.isin(known["file"], work["file"][firsts[asked[found > 0]]])
+    known["key"][known["retry"] & readable] = 0  # so that they are decoded again
+    return work | {"content": content[files]}
+
+
+def _receipts(job: Job, work: Table, known: Receipts) -> Receipts:
+    """A receipt for each row of work: a known one, or else that of decoding it now."""
+    extraction, hashed = extraction_key(job.settings, job.state), work["content"] > 0
+    ids = hashes(work["content"][hashed].tolist(), work["view"][hashed].tolist()).tolist()
+    keys = hashes(ids, work["copy"][hashed], work["main"][hashed].tolist(), repeat(extraction))
+    found = np.full(len(hashed), -1)
+    found[hashed] = _find(keys, known["key"])
+    receipts = blank_receipts(len(found))
+    receipts[found >= 0] = known[found[found >= 0]]
+    receipts["file"], receipts["size"] = work["file"], work["size"]
+    if len(missing := np.flatnonzero(found < 0)):
+        same = hashes(*(work[name][missing].tolist() for name in ("file", "view", "copy", "main")))
+        _, firsts, twice, _ = np.unique_all(same)
+        once = missing[np.sort(firsts)]
+        _decode(job, work, once[np.argsort(work["order"][once], kind="stable")], receipts)
+        receipts[missing] = receipts[missing[firsts[twice]]]
+    return receipts
+
+
+def _decode(job: Job, work: Table, rows: Rows, receipts: Receipts) -> None:
+    """Fill in these rows' receipts. A batch whose workers die is split until its file is found."""
+    reader = Reader.of(job.settings.front_end, job.store, job.state.published)
+    extraction = extraction_key(job.settings, job.state)
+
+    def crashing(pieces: list[Rows]) -> list[Rows]:
+        tasks = [
+            Task("extract", decoding.extract, reader, extraction, take(work, p)) for p in pieces
+        ]
+        for task in tasks:
+            task.gpu = bool(reader.networks)
+        results = job.runner.run("extract", tasks, may_crash=True)
+        for piece, found in zip(pieces, results, strict=True):
+            if found is not None:
+                receipts[piece] = found
+        return [piece for piece, found in zip(pieces, results, strict=True) if found is None]
+
+    job.runner.expect(2 * (work["cost"][rows] + FILE_BYTES).sum())
+    if not work["copy"][rows[0]]:
+        sample = work["url"][rows[:: -(-len(rows) // 3)]].tolist()
+        job.runner.check("read the corpus", decoding.try_files, sample)
+    pieces = [rows[run] for run in _runs(job, work["cost"][rows])]
+    suspects = crashing(sorted(pieces, key=lambda piece: -work["cost"][piece].sum()))
+    while any(len(piece) > 1 for piece in suspects):
+        suspects = crashing(
+            [p for s in suspects for p in np.array_split(s, min(len(s), CRASH_SPLIT))]
+        )
+    for piece in suspects:  # alone on the cluster, since a task dies with its neighbour too
+        if crashing([piece]):
+            receipts["problem"][piece], receipts["retry"][piece] = CRASH, True
+
+
+def _runs(job: Job, sizes: NDArray[np.number]) -> list[slice]:
+    if not len(sizes):
+        return []
+    limit = np.clip(sizes.sum() / (BATCHES_FOR_A_THREAD * job.runner.threads), *BATCH_BYTES)
+    return batches(sizes, limit, BATCH_FILES)
+
+
+def _find(wanted: Hashes, among: Hashes) -> Rows:
+    """The first position of each hash among these, or -1."""
+    distinct, firsts = np.unique(among, return_index=True)
+    at = np.searchsorted(distinct, wanted)
+    return np.where(np.append(distinct, np.uint64(0))[at] == wanted, np.append(firsts, -1)[at], -1)
+
+
+def _usual_width(receipts: Receipts, roles: NDArray[np.object_]) -> int:
+    """The length of the rows of most enrolled recordings."""
+    usable = receipts["count"] > 0
+    enrolled = usable & (roles == "enroll")
+    votes = Counter(receipts["width"][enrolled if enrolled.any() else usable].tolist())
+    return int(max(sorted(votes), key=votes.__getitem__, default=0))
+
+
+def _once_each(job: Job, recordings: Recordings, receipts: Receipts) -> Rows:
+    """The rows, less those that an earlier source has too: the same bytes, label and role."""
+    sources = recordings["source"]
+    if len(job.state.sources) < 2:
+        return np.arange(len(sources))
+    same = hashes(receipts["id"].tolist(), recordings["label"], recordings["role"])
+    return np.flatnonzero((sources == sources[_find(same, same)]) | (receipts["id"] == 0))
+
+
+def _copies(
+    job: Job, recordings: Recordings, receipts: Receipts, rows: Rows
+) -> tuple[Rows, NDArray[np.object_]]:
+    """The channel copies that the front end wants: the row of each one's original, and its kind."""
+    role, group = recordings["role"][rows], recordings["group"][rows]
+    usable = (receipts["count"][rows] > 0) & ((role == "enroll") | (role == "background"))
+    usable &= ~receipts["retry"][rows]  # segments of format 1, whose file is gone
+    owners = np.where(role == "enroll", group, recordings["label"][rows])[usable]
+    rows, (names, codes) = rows[usable], coded(owners)
+    codes = np.where((names == "")[codes], -1 - rows, 2 * codes + (role[usable] == "enroll"))
+    order = np.lexsort((receipts["id"][rows], codes))
+    rows, bounds = rows[order], np.cumsum([0, *np.unique_counts(codes).counts])
+    counts, plan = receipts["count"][rows].tolist(), job.settings.front_end.copies
+    wanted = [(a + n, kind) for a, b in pairwise(bounds.tolist()) for n, kind in plan(counts[a:b])]
+    return rows[[n for n, _ in wanted]], np.array([kind for _, kind in wanted], object)
+
+
+def compact(job: Job, entries: Receipts) -> None:
+    """Rewrite the parts that hold rows of recordings that are gone, so that those rows go too."""
+    names, codes = coded(entries["part"])
+    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    sizes = job.store.each(lambda part: job.store.array(part).shape[0] if part else 0, names)
+    moves, tasks = [], []
+    for part, own, size in zip(names, members, sizes, strict=True):
+        _, firsts, twice, _ = np.unique_all(entries["row"][own])
+        if (live := entries[own[firsts]])["count"].sum() < size:
+            where = {"part": 0 * live["row"], "row": live["row"], "count": live["count"]}
+            kept = Selection(job.store, [part], live["width"][0], where, np.array([0, len(live)]))
+            moves.append((own, twice, kept.sizes.sum()))
+            tasks.append(Task("compact", decoding.compact, kept, live))
+    job.runner.expect(sum(size for _, _, size in moves) / 4)
+    for (own, twice, _), moved in zip(moves, job.runner.run("compact", tasks), strict=True):
+        entries["part"][own], entries["row"][own] = moved["part"][twice], moved["row"][twice]

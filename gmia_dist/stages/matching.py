@@ -1,4 +1,4 @@
-"""Probes against a gallery on the cluster, as blocks of scores, and the table that lists them."""
+"""Probes against a gallery, as blocks of scores, and the table that lists them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -6,16 +6,37 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gmia_dist.stages import tasks
-from gmia_dist.stages.groups import Groups, task_runs
+from gmia_dist.cluster.tasks import Task
+from gmia_dist.scoring.method import Method, Model, Templates
+from gmia_dist.stages.background import Learned
+from gmia_dist.stages.groups import Groups, key_of, task_runs
 from gmia_dist.stages.job import Job
-from gmia_dist.store.gallery import PROBE_BYTES, Gallery
-from gmia_dist.store.spectra import Rows
-from gmia_dist.store.store import fingerprint
+from gmia_dist.stages.signatures import Part
+from gmia_dist.store.gallery import PROBE_BYTES, Scorer, StoredGallery
+from gmia_dist.store.segments import Rows, Selection
+from gmia_dist.store.store import Store, fingerprint
 
 SCORES_IN_A_TASK = 16 << 20
 PROBES_IN_A_TASK = 4000
 LISTED_PROBES_IN_A_TASK = 1000  # each is scored against every label that its batch meets
+
+
+class Enrolled(NamedTuple):
+    """A gallery that a graph can use."""
+
+    key: str
+    task: Task  # which gives its `Scorer`
+    labels: int
+
+    @classmethod
+    def of(cls, method: Method, model: Learned, parts: Sequence[Part]) -> "Enrolled":
+        task = Task("gallery", _scorer, method, model.task, *(part.task for part in parts))
+        key = fingerprint([part.key for part in parts])
+        return cls(key, task, sum(len(part.names) for part in parts))
+
+    @classmethod
+    def stored(cls, gallery: StoredGallery) -> "Enrolled":
+        return cls(gallery.path, Task("gallery", gallery.scorer), gallery.attributes["labels"])
 
 
 class Matched(NamedTuple):
@@ -29,15 +50,14 @@ class Listed(NamedTuple):
     probe: Rows
     label: Rows
     target: NDArray[np.int8]
+    id: NDArray[Any]
 
 
-def match_all(
-    job: Job, gallery: Gallery, labels: int, probes: Groups, cap: int = PROBE_BYTES
-) -> Matched:
-    return _match(job, [gallery], probes, cap, _batch(labels), tasks.score_all, lambda run: ())
+def match_all(job: Job, gallery: Enrolled, probes: Groups, cap: int = PROBE_BYTES) -> Matched:
+    return _match(job, [gallery], probes, cap, _batch(gallery), _score_all, lambda run: ())
 
 
-def match_listed(job: Job, gallery: Gallery, probes: Groups, pairs: Listed) -> Matched:
+def match_listed(job: Job, gallery: Enrolled, probes: Groups, pairs: Listed) -> Matched:
     order = np.argsort(pairs.probe, kind="stable")
     probe, label = pairs.probe[order], pairs.label[order]
 
@@ -47,15 +67,17 @@ def match_listed(job: Job, gallery: Gallery, probes: Groups, pairs: Listed) -> M
 
     meetings = len(probe) // max(1, len(probes)) + 1
     most = min(LISTED_PROBES_IN_A_TASK, int((SCORES_IN_A_TASK / meetings) ** 0.5))
-    return _match(job, [gallery], probes, PROBE_BYTES, most, tasks.score_listed, within)
+    return _match(job, [gallery], probes, PROBE_BYTES, most, _score_listed, within)
 
 
 def match_left_out(
-    job: Job, full: Gallery, reduced: Gallery, labels: int, probes: Groups, own: Rows
+    job: Job, full: Enrolled, reduced: Enrolled, probes: Groups, own: Rows
 ) -> Matched:
     """Each probe meets its `own` label's signature in `reduced`, and all others in `full`."""
-    galleries, task = [full, reduced], tasks.score_left_out
-    return _match(job, galleries, probes, PROBE_BYTES, _batch(labels), task, lambda r: (own[r],))
+    both = [full, reduced]
+    return _match(
+        job, both, probes, PROBE_BYTES, _batch(full), _score_left_out, lambda r: (own[r],)
+    )
 
 
 def put_scores(
@@ -74,39 +96,61 @@ def put_scores(
         "truth": np.concatenate([nothing, *(each.probes.labels for each in matched)]),
         "label": labels,
         "speaker": labels if speakers is None else speakers,
-        **{f"trial_{name}": getattr(pairs, name, nothing) for name in Listed._fields},
+        **({f"trial_{name}": values for name, values in pairs._asdict().items()} if pairs else {}),
     }
     path = f"scores/{fingerprint(blocks, columns, attributes)}"
-    needs = [block for block, _ in blocks]
-    if needs:
-        job.wait("score", *needs)
-    if not job.store.has(path):
+    job.wait("score")
+    if not job.store.is_whole(path):
         trials = len(pairs.probe) if pairs else len(columns["probe"]) * len(labels)
-        listed = pairs is not None
-        job.store.put(
-            path, columns, blocks=blocks, listed=listed, pairs=trials, needs=needs, **attributes
-        )
+        attributes |= {"listed": pairs is not None, "needs": [block for block, _ in blocks]}
+        job.store.put(path, columns, blocks=blocks, pairs=trials, **attributes)
     return path
 
 
-def _batch(labels: int) -> int:
-    return min(PROBES_IN_A_TASK, SCORES_IN_A_TASK // labels)
+def _batch(gallery: Enrolled) -> int:
+    return min(PROBES_IN_A_TASK, SCORES_IN_A_TASK // gallery.labels)
 
 
 def _match(
     job: Job,
-    galleries: list[Gallery],
+    galleries: list[Enrolled],
     probes: Groups,
     cap: int,
     most: int,
-    task: Callable[..., None],
+    function: Callable[..., None],
     arguments: Callable[[slice], tuple[Rows, ...]],
 ) -> Matched:
-    after = [path for each in galleries for path in (each.model_path, *each.templates)]
     selection, blocks = probes.select().capped(cap), []
+    job.runner.expect(selection.sizes.sum() + 8 * len(probes) * galleries[0].labels)
     for run in task_runs(selection, most):
-        extra = arguments(run)
-        path = f"blocks/{fingerprint(after, probes[run].key(), cap, extra)}"
-        job.make("score", path, task, *galleries, selection[run], *extra, after=after)
-        blocks.append((path, run.stop - run.start))
+        own, extra = selection[run], arguments(run)
+        path = f"blocks/{fingerprint([each.key for each in galleries], key_of(own), extra)}"
+        job.make("score", path, function, *(each.task for each in galleries), own, *extra)
+        blocks.append((path, len(own)))
     return Matched(probes, blocks)
+
+
+def _scorer(method: Method, model: Model, *templates: Templates) -> Scorer:
+    return Scorer(method, model, templates)
+
+
+def _score_all(store: Store, path: str, gallery: Scorer, probes: Selection) -> None:
+    rows = gallery.method.probes(probes.groups(), gallery.model)
+    store.put_array(path, gallery.reported(gallery.raw_scores(rows)))
+
+
+def _score_listed(
+    store: Store, path: str, gallery: Scorer, probes: Selection, probe: Rows, label: Rows
+) -> None:
+    needed, column = np.unique(label, return_inverse=True)
+    scores = gallery.raw_scores(gallery.method.probes(probes.groups(), gallery.model), needed)
+    store.put_array(path, gallery.reported(scores[probe, column][None]))
+
+
+def _score_left_out(
+    store: Store, path: str, gallery: Scorer, reduced: Scorer, probes: Selection, own: Rows
+) -> None:
+    rows, each = gallery.method.probes(probes.groups(), gallery.model), np.arange(len(own))
+    scores = gallery.raw_scores(rows)
+    scores[each, own] = reduced.raw_scores(rows, own)[each, each]
+    store.put_array(path, scores)

@@ -1,8 +1,8 @@
 """Scan: a source becomes the store's table of recordings."""
 
 import logging
-import os
-from collections.abc import Sequence
+import shlex
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,17 @@ import msgspec
 import pandas as pd
 
 from gmia_dist.corpus import Corpus, read_corpus
-from gmia_dist.corpus.tables import some
 from gmia_dist.errors import InputError
 from gmia_dist.locations import Location, is_url, locate
 from gmia_dist.stages.job import Job
+from gmia_dist.stages.review import census, review_scan
 from gmia_dist.store.layout import KINDS, Source, State
 from gmia_dist.store.store import Store, fingerprint
 
 logger = logging.getLogger("gmia_dist")
 
 EXAMPLES = 3
-_SAME_RECORDING = ["url", "start", "end", "channel", "label", "role"]
+EXTRA = "extra:"  # how the name of a manifest's own column begins
 
 
 @dataclass(frozen=True)
@@ -31,71 +31,76 @@ class Scanned:
     source: Source
     corpus: Corpus
     others: list[Source]
-    before: str  # the table that the store has of this source, if any
 
 
 def read_source(
     store: Store,
-    state: State | None,
+    state: State,
     location: Location,
     medium: str | None,
-    *,
-    label_pattern: str | None = None,
-    exclude: Sequence[str] = (),
-    trials: Location | None = None,
-    add: bool = False,
-    replace: bool = False,
+    label_pattern: str | None,
+    exclude: Sequence[str],
+    trials: Location | None,
+    add: bool,
+    replace: bool,
+    forget: Collection[str],
 ) -> Scanned:
     """Read a source, with the options that the store remembers for it where none are given."""
-    if add and replace:
-        raise InputError("choose one of --add and --replace")
     url = locate(location)
-    known = {source.url: source for source in state.sources} if state and not replace else {}
+    known = {source.url: source for source in state.sources if add or not replace}
     before = known.pop(url, None)
-    remembered = before or Source(url)
+    kept = before if before and not replace else Source(url)
     source = Source(
         url,
-        remembered.label_pattern if label_pattern is None else label_pattern,
-        ((exclude,) if isinstance(exclude, str) else tuple(exclude)) or remembered.exclude,
-        remembered.trials if trials is None else locate(trials),
+        label_pattern or (None if "label-pattern" in forget else kept.label_pattern),
+        ((exclude,) if isinstance(exclude, str) else tuple(exclude))
+        or (() if "exclude" in forget else kept.exclude),
+        locate(trials) if trials else None if "trials" in forget else kept.trials,
     )
     if known and before is None and not add:
+        options = shlex.join(["--replace", *next(iter(known.values())).options()])
         raise InputError(
             f"{store.url} was made from {', '.join(known)}, not from {url}.\n"
-            "Use --add to keep what it has and add this source, or --replace to forget it."
+            f"Use --add for a further corpus. Use {options} for the same corpus in a new place, "
+            "or for another in its stead. Neither extracts a file again that the store knows."
         )
     if known and any(each.trials for each in (source, *known.values())):
         raise InputError("a trial list sets the roles of one source. Give it a store of its own.")
-    corpus = _read(location, source, medium)
-    return Scanned(source, corpus, list(known.values()), remembered.table)
+    return Scanned(source, _read(location, source, medium), list(known.values()))
 
 
 def scan(job: Job, scanned: Scanned) -> None:
     """Record the source's recordings beside those of the other sources, which are not reread."""
     store, source = job.store, _with_table(job.store, scanned.source, scanned.corpus)
-    if scanned.before and scanned.before != source.table and store.has(scanned.before):
-        _review_losses(store, scanned.before, scanned.corpus.recordings)
-    for other in scanned.others:
-        if not is_url(other.url) and not Path(other.url).exists():
-            logger.warning("%s is gone, and its recordings stay. --replace drops them", other.url)
+    gone = [each for each in scanned.others if not (is_url(each.url) or Path(each.url).exists())]
+    for other in gone:
+        logger.warning("%s is gone, and its recordings stay. --replace drops them", other.url)
     others = [
         each  # unless a repair removed its table
         if store.has(each.table)
-        else _with_table(store, each, _read(each.url, each, job.settings.extract.medium))
+        else _with_table(store, each, _read(each.url, each, job.settings.front_end.medium))
         for each in scanned.others
     ]
-    job.state.sources = sorted([*others, source], key=lambda each: each.url)
-    path = source.table
+    # A recording that two sources have is read from the first, so those that are gone come last.
+    job.state.sources = sorted([*others, source], key=lambda each: (each in gone, each.url))
+    path, before = source.table, job.state.published.get("recordings")
     if others:
         tables = [each.table for each in job.state.sources]
-        merged = _merged(pd.concat(pd.DataFrame(store.get(table)) for table in tables))
+        merged = _merged(pd.concat(_frame(store, table) for table in tables))
         path = _put_table(store, "recordings", merged, trials=None, needs=tables)
+    if before not in (None, path):
+        review_scan(job, source, before, path)
     job.state.published["recordings"] = path
 
 
-def scan_probes(job: Job, location: Location, **reading: Any) -> None:
+def scan_probes(
+    job: Job, location: Location, label_pattern: str | None, exclude: Sequence[str]
+) -> None:
     """Record the recordings that are to be scored in place of the source's probes."""
-    corpus = read_corpus(location, medium=job.settings.extract.medium, role="probe", **reading)
+    medium = job.settings.front_end.medium
+    corpus = read_corpus(
+        location, medium=medium, role="probe", label_pattern=label_pattern, exclude=exclude
+    )
     job.state.published["search_recordings"] = _put_recordings(job.store, locate(location), corpus)
 
 
@@ -103,40 +108,6 @@ def _with_table(store: Store, source: Source, corpus: Corpus) -> Source:
     passed = f"; {corpus.ignored:,} other files passed over" if corpus.ignored else ""
     table = _put_recordings(store, source.url, corpus)
     return msgspec.structs.replace(source, layout=corpus.layout + passed, table=table)
-
-
-def _review_losses(store: Store, table: str, found: pd.DataFrame) -> None:
-    """Name the labels that a source has lost, unless it looks as if their disk is away."""
-    before = store.get(table, "url", "label")
-    urls = set(before["url"])
-    if gone := {Path(url) for url in urls - set(found["url"].tolist()) if not is_url(url)}:
-        with store.reading():
-            scanned = store.fs.modified(f"{store.url}/{table}/zarr.json").timestamp()
-        _refuse_unmounted(gone, scanned, most=2 * len(gone) > len(urls))
-    if labels := sorted(set(before["label"]) - set(found["label"].tolist()) - {""}):
-        logger.warning("the source no longer has these labels: %s", some(labels))
-
-
-def _refuse_unmounted(files: set[Path], scanned: float, most: bool) -> None:
-    """Files were not removed if they were behind a link that is broken now, or in a mount point.
-
-    That is a folder that is empty, though unchanged since the scan, or with most files gone.
-    """
-    folders = {
-        above for folder in {file.parent for file in files} for above in (folder, *folder.parents)
-    }
-    for path in sorted(files | folders):
-        if path.is_symlink() and not path.exists():
-            raise InputError(
-                f"{path} is a link that leads nowhere, and the store has recordings from it. "
-                "Mount what it points to, or delete the link to remove them."
-            )
-        empty = path in folders and os.access(path, os.R_OK) and not any(path.glob("*"))
-        if empty and (most or path.stat().st_ctime < scanned):
-            raise InputError(
-                f"{path} is empty, and the store has recordings from it. If it is a mount point, "
-                "mount its disk. Otherwise delete the folder to remove them."
-            )
 
 
 def _read(location: Location, source: Source, medium: str | None) -> Corpus:
@@ -157,32 +128,32 @@ def _put_recordings(store: Store, url: str, corpus: Corpus) -> str:
 
 def _put_table(store: Store, kind: str, table: pd.DataFrame, **attributes: Any) -> str:
     columns = {name: table[name].to_numpy() for name in KINDS[kind].variables}
+    if extras := [name for name in table if name.startswith(EXTRA)]:
+        columns |= {f"extra{n}": table[name].fillna("").to_numpy() for n, name in enumerate(extras)}
+        attributes["extras"] = [name.removeprefix(EXTRA) for name in extras]
     path = f"{kind}/{fingerprint(columns, attributes)}"
-    if not store.has(path):
-        store.put(path, columns, **attributes, **(_census(table) if kind == "recordings" else {}))
+    if not store.is_whole(path):
+        if kind == "recordings":
+            firsts = table.loc[table["label"] != "", ["name", "label"]].drop_duplicates("label")
+            examples = firsts.iloc[:: max(1, -(-len(firsts) // EXAMPLES))].to_numpy().tolist()
+            attributes |= census(columns["label"], columns["role"]) | {"examples": dict(examples)}
+        store.put(path, columns, **attributes)
     return path
+
+
+def _frame(store: Store, path: str) -> pd.DataFrame:
+    extras = store.attributes(path).get("extras", [])
+    names = {f"extra{n}": EXTRA + name for n, name in enumerate(extras)}
+    return pd.DataFrame(store.get(path, *KINDS["recordings"].variables, *names)).rename(
+        columns=names
+    )
 
 
 def _merged(table: pd.DataFrame) -> pd.DataFrame:
     """Sources side by side. Labels join, but two probes that share a name stay two."""
     table = table.reset_index(drop=True)
-    first = table.groupby(_SAME_RECORDING, dropna=False)["source"].transform("first")
-    table = table[table["source"] == first].copy()
     for column, rows in (("name", table["name"] != ""), ("group", table["role"] == "probe")):
-        shared = rows & (
-            table["source"].where(rows).groupby(table[column]).transform("nunique") > 1
-        )
+        shared = rows & (table["url"].where(rows).groupby(table[column]).transform("nunique") > 1)
+        shared &= table["source"].where(rows).groupby(table[column]).transform("nunique") > 1
         table.loc[shared, column] = table["source"] + ":" + table[column]
     return table
-
-
-def _census(table: pd.DataFrame) -> dict[str, Any]:
-    labelled = table[table["label"] != ""]
-    firsts = labelled.drop_duplicates("label")
-    examples = firsts.iloc[:: max(1, -(-len(firsts) // EXAMPLES))]
-    roles = table["role"].value_counts()
-    return {
-        "roles": {role: int(roles.get(role, 0)) for role in ("enroll", "probe", "background")},
-        "labels": len(firsts),
-        "examples": dict(zip(examples["name"], examples["label"], strict=True)),
-    }

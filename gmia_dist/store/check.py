@@ -1,15 +1,17 @@
 """Read every chunk, to find any that is missing or damaged."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
 import msgspec
 
 from gmia_dist.locations import Location
 from gmia_dist.progress import progress
+from gmia_dist.store.files import DamagedError
 from gmia_dist.store.layout import COPY, KINDS, State
 from gmia_dist.store.lock import Lock
-from gmia_dist.store.store import DamagedError, Store
+from gmia_dist.store.store import Store
 
 THREADS = 4
 
@@ -48,13 +50,15 @@ def check(store: Location, *, repair: bool = False) -> Check:
         return found
     with Lock(opened):
         found = _check(opened, state := opened.state())
-        _remove(opened, state, set(found.damaged))
+        if found.damaged:
+            _remove(opened, state, set(found.damaged))
     found.repaired = bool(found.damaged)
     return found
 
 
 def _check(store: Store, state: State) -> Check:
-    published = store.reachable(state) | ({COPY} if "gallery" in state.published else set())
+    published = store.reachable(state, partial(_needs, store))
+    published |= {COPY} if "gallery" in state.published else set()
     paths = sorted(published | _finished(store))
     damaged = {}
     with progress("check", len(paths)) as advance, ThreadPoolExecutor(THREADS) as pool:
@@ -62,24 +66,27 @@ def _check(store: Store, state: State) -> Check:
             advance()
             if fault and (path in published or store.has(path)):  # a writer may sweep meanwhile
                 damaged[path] = fault
-    intact = COPY in paths and COPY not in damaged
-    if intact and store.attributes(COPY)["gallery"] != state.published["gallery"]:
+    if COPY in published - damaged.keys() and store.attributes(COPY)["gallery"] not in published:
         damaged[COPY] = "it is the copy of an earlier gallery"
     return Check(store.url, len(paths), damaged)
 
 
+def _needs(store: Store, path: str) -> list[str]:
+    with suppress(DamagedError):
+        return store.needs(path)
+    return []
+
+
 def _finished(store: Store) -> set[str]:
     """Every complete object, since a resumed run takes up those that are not yet published."""
-    return {
-        path for kind in KINDS.keys() - {COPY} for path in store.objects(kind) if store.has(path)
-    }
+    stored = {path for kind in KINDS.keys() - {COPY} for path in store.objects(kind)}
+    return set(filter(store.has, stored)) | store.migrated.keys()
 
 
 def _fault(store: Store, path: str) -> str:
     try:
-        single = KINDS[path.partition("/")[0]].array
-        for array in [path] if single else [f"{path}/{name}" for name in store.names(path)]:
-            for _ in store.array(array).blocks():
+        for array in store.arrays(path):
+            for _ in array.blocks():
                 pass
     except DamagedError as error:
         return str(error).splitlines()[0].removeprefix(f"{store.url}: ")
@@ -88,11 +95,10 @@ def _fault(store: Store, path: str) -> str:
 
 def _remove(store: Store, state: State, lost: set[str]) -> None:
     """Remove objects and all that need them. Intact parts stay, and are not decoded again."""
-    groups = [p for p in _finished(store) - lost if not KINDS[p.partition("/")[0]].array]
-    needs = {path: set(store.attributes(path).get("needs", [])) for path in groups}
+    needs = {path: set(_needs(store, path)) for path in _finished(store) - lost}
     while more := {path for path, needed in needs.items() if needed & lost} - lost:
         lost |= more
-    state.published = {name: path for name, path in state.published.items() if path not in lost}
+    state.unpublish(*[name for name, path in state.published.items() if path in lost])
     # Removal comes first: a damaged object that was only unpublished would be taken up again.
     for path in lost:
         store.remove(path)

@@ -2,86 +2,128 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gmia_dist.frontends.base import Floats, Method, Model
+from gmia_dist.errors import StoreError
+from gmia_dist.scoring.backend import Backend
 from gmia_dist.scoring.calibration import Calibration
-from gmia_dist.store.layout import SEEN
+from gmia_dist.scoring.method import Floats, Method, Model, Templates
+from gmia_dist.settings import Settings
+from gmia_dist.store.layout import COPY, SEEN
 from gmia_dist.store.store import Store
 
 PROBE_BYTES = 128 << 20  # of one probe's segments that are used: over an hour of speech
-TILE_BYTES = 16 << 20  # small drafts are joined up to this, so that matrix products stay large
+TILE_BYTES = 16 << 20  # small parts are joined up to this, so that matrix products stay large
+
+Tile = tuple[Floats, Floats]  # the signatures and the norms of some labels
 
 
 @dataclass(frozen=True)
-class Gallery:
-    """Signatures in a store, with all that is needed to score against them."""
+class Scorer:
+    """All that scoring needs. The templates are in memory, or a stored gallery's."""
 
-    store: Store
     method: Method
-    model_path: str
-    templates: Sequence[str]  # arrays that together hold a row for each label
-    calibration: Calibration | None = None
-
-    @classmethod
-    def published(cls, store: Store, path: str, method: Method) -> "Gallery":
-        attributes = store.attributes(path)
-        calibration = msgspec.convert(attributes["calibration"], Calibration | None)
-        return cls(store, method, attributes["model"], [f"{path}/template"], calibration)
-
-    @property
-    def model(self) -> Model:
-        return read_model(self.store, self.model_path)
-
-    @property
-    def gives_llr(self) -> bool:
-        return self.method.calibrated and self.calibration is not None
+    model: Model
+    templates: "Sequence[Templates] | StoredGallery"
+    calibration: Calibration | None = None  # only where scores are reported as likelihood ratios
 
     def reported(self, raw: Floats) -> Floats:
         """Raw scores as users see them."""
-        if self.calibration is None or not self.gives_llr:
-            return raw
-        return np.asarray(self.calibration.llr(raw), np.float32)
+        return raw if self.calibration is None else np.float32(1) * self.calibration.llr(raw)
+
+    def tiles(self) -> Iterator[Tile]:
+        if isinstance(self.templates, StoredGallery):
+            return self.templates.tiles()
+        return ((each.signature, each.norms) for each in self.templates)
 
     def raw_scores(self, probes: Floats, labels: NDArray[np.intp] | None = None) -> Floats:
         """The (probes, labels) scores, against every label or against those at sorted positions."""
-        model, first, columns = self.model, 0, []
+        first, columns = 0, []
         for signatures, norms in self.tiles():
             last = first + len(signatures)
             if labels is not None:
                 rows = labels[(labels >= first) & (labels < last)] - first
                 signatures, norms = signatures[rows], norms[rows]
             if len(signatures):
-                columns.append(self.method.score(probes, signatures, norms, model))
+                columns.append(self.method.score(probes, signatures, norms, self.model))
             first = last
         return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=1)
 
-    def tiles(self) -> Iterator[tuple[Floats, Floats]]:
-        """The signatures and their norms, some labels at a time."""
+
+class StoredGallery(NamedTuple):
+    """A gallery in a store: labels, the parts that hold their templates, and their model."""
+
+    store: Store
+    path: str
+    attributes: dict[str, Any]
+
+    @classmethod
+    def at(cls, store: Store, path: str) -> "StoredGallery":
+        return cls(store, path, store.attributes(path))
+
+    @property
+    def calibration(self) -> Calibration | None:
+        found: Calibration | None = msgspec.convert(
+            self.attributes["calibration"], Calibration | None
+        )
+        return found
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether another release made it, so that today's code cannot read its model."""
+        return bool(self.attributes["version"] != versions(self.attributes["settings"]))
+
+    def backend(self) -> Backend:
+        if self.is_outdated:
+            raise StoreError(
+                f"{self.store.url} was enrolled by another release. Run `gmia-dist enroll` on it "
+                "once. That needs only what the store holds."
+            )
+        return Backend(Settings.from_dict(self.attributes["settings"]).front_end)
+
+    def scorer(self) -> Scorer:
+        backend, model = self.backend(), read_model(self.store, self.attributes["model"])
+        return Scorer(backend, model, self, self.calibration if backend.gives_llr else None)
+
+    def tiles(self) -> Iterator[Tile]:
         held: list[Floats] = []
-        for number, path in enumerate(self.templates, 1):
-            array = self.store.array(path)
-            features, left = array.attributes["features"], array.shape[0]
-            for block in array.blocks():
+        features, left = self.attributes["features"], self.attributes["labels"]
+        for path, _ in self.attributes["templates"]:
+            for block in self.store.array(path).blocks():
                 held.append(block)
                 left -= len(block)
-                finished = number == len(self.templates) and not left
-                if finished or sum(block.nbytes for block in held) >= TILE_BYTES:
+                if not left or sum(block.nbytes for block in held) >= TILE_BYTES:
                     tile, held = held[0] if len(held) == 1 else np.concatenate(held), []
                     yield tile[:, :features], tile[:, features:]
 
+    def signature(self, position: int) -> Floats:
+        """One label's signature. Only its chunk is read."""
+        for path, rows in self.attributes["templates"]:
+            if position < rows:
+                row = self.store.array(path)[position : position + 1]
+                return row[0, : self.attributes["features"]]
+            position -= rows
+        raise IndexError(position)
+
+    def write_copy(self) -> None:
+        """Write the group that xarray opens. Its metadata comes last, and names the original."""
+        self.store.remove(COPY)
+        writer = self.store.writer(f"{COPY}/signature")
+        for signatures, _ in self.tiles():
+            writer.append(signatures)
+        writer.close()
+        columns = self.store.get(self.path)
+        self.store.put(COPY, columns, arrays=["signature", *columns], gallery=self.path)
+
+
+def versions(settings: dict[str, Any]) -> list[int]:
+    """Those of the code that shapes the signatures of a store with these settings."""
+    return [Settings.from_dict(settings).front_end.version, Backend.version]
+
 
 def read_model(store: Store, path: str) -> Model:
-    """A background model. Its key fixes its content, so a worker reads it once for many tasks."""
-    return _read_model(store.url, path)
-
-
-@lru_cache(maxsize=2)
-def _read_model(url: str, path: str) -> Model:
-    store = Store(url)
-    names = [name for name in store.names(path) if name != SEEN]
-    return store.get(path, *names) if names else {}
+    return {name: values for name, values in store.get(path).items() if name != SEEN}

@@ -46,6 +46,7 @@ class Lock:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.path = f"{LOCKS}/{uuid.uuid4().hex}.lock"
+        self.after_crash = False  # whether the last writer died with the lock in hand
         self._released = threading.Event()
         self._heartbeat = threading.Thread(target=self._keep, daemon=True)
 
@@ -53,7 +54,7 @@ class Lock:
         attempts = _ATTEMPTS
         self._announce()
         while rival := self._rival():
-            self._delete(self.path)
+            self.store.remove_file(self.path)
             if not (attempts := attempts - 1):
                 raise StoreError(
                     f"{self.store.url} is locked by another writer: process {rival.pid} on "
@@ -68,14 +69,14 @@ class Lock:
     def __exit__(self, *_: object) -> None:
         self._released.set()
         self._heartbeat.join()
-        self._delete(self.path)
+        self.store.remove_file(self.path)
         if self.store.local:
             with suppress(OSError):  # not empty: the next writer is there already
                 Path(self.store.url, LOCKS).rmdir()
 
     def confirm(self) -> None:
         """Fail if we were silent for so long that another writer took over."""
-        if self.store.read_file(self.path) is None:
+        if self.store.read(self.path) is None:
             raise StoreError(
                 f"{self.store.url}: this writer's lock is gone, so it publishes nothing. "
                 "Run the same command again."
@@ -84,7 +85,7 @@ class Lock:
     def _announce(self) -> None:
         me = psutil.Process()
         claim = Claim(socket.gethostname(), me.pid, me.create_time(), time.time() + LEASE_S)
-        self.store.write_file(self.path, msgspec.json.encode(claim))
+        self.store.write(self.path, msgspec.json.encode(claim))
 
     def _keep(self) -> None:
         while not self._released.wait(LEASE_S / 6):
@@ -97,12 +98,9 @@ class Lock:
             if path == self.path or not path.endswith(".lock"):
                 continue
             with suppress(ValueError):
-                content = self.store.read_file(path) or b""
+                content = self.store.read(path) or b""
                 if (claim := msgspec.json.decode(content, type=Claim)).is_alive():
                     return claim
-            self._delete(path)
+            self.after_crash = True
+            self.store.remove_file(path)
         return None
-
-    def _delete(self, path: str) -> None:
-        with self.store.writing(), suppress(FileNotFoundError):
-            self.store.fs.rm_file(f"{self.store.url}/{path}")

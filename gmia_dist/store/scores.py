@@ -1,15 +1,15 @@
 """Reading scores, a block at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gmia_dist.frontends.base import Floats
-from gmia_dist.scoring.metrics import Trials
-from gmia_dist.store.spectra import Rows, places
+from gmia_dist.evaluation.metrics import Trials
+from gmia_dist.scoring.method import Floats
+from gmia_dist.store.segments import Rows, places
 from gmia_dist.store.store import Store
 
 TRIALS_AT_ONCE = 1 << 20
@@ -95,7 +95,3 @@ class ScoreTable:
         blocks = [self.store.array(path)[:][0] for path, _ in self.attributes["blocks"]]
         scores[np.argsort(probes, kind="stable")] = np.concatenate([scores[:0], *blocks])
         return probes, self.columns["trial_label"], scores, self.columns["trial_target"]
-
-
-def over_blocks(function: Callable[[Trials], Any], blocks: list[Block]) -> Iterator[Any]:
-    return (function(trials) for block in blocks for trials in block.trials())

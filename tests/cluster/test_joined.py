@@ -9,10 +9,11 @@ from contextlib import contextmanager
 
 import dask
 import pytest
-from distributed import Event
+from distributed import Client, Event, LocalCluster
+from distributed.system import MEMORY_LIMIT
 
 import gmia_dist
-from gmia_dist.cluster import joined, waiting
+from gmia_dist.cluster import connect, joined, waiting
 from gmia_dist.errors import ClusterError
 from gmia_dist.stages import extract
 from tests.cluster.harness import Cluster, assert_same_results, command, until
@@ -54,20 +55,20 @@ def test_workers_join_and_leave_during_a_run(cluster, voices, local_store, tmp_p
     """Both workers are killed with results in hand, and the run ends on one that came later."""
     store = tmp_path / "elastic.zarr"
 
-    def hold_at_signing(dask_worker):
-        from gmia_dist.stages import tasks
+    def hold_at_signatures(dask_worker):
+        from gmia_dist.stages import signatures
 
-        tasks.sign = lambda *_: __import__("time").sleep(600)
+        signatures._enroll = lambda *_: __import__("time").sleep(600)
 
-    def is_signing(dask_worker):
+    def is_signatures(dask_worker):
         return any(task.key.startswith("sign-") for task in dask_worker.state.executing)
 
     leaver = cluster.add_worker()
-    cluster.client.run(hold_at_signing)
+    cluster.client.run(hold_at_signatures)
     with ThreadPoolExecutor(1) as pool:
         run = pool.submit(gmia_dist.run, voices, store, scheduler_file=cluster.file)
         try:
-            until(lambda: run.done() or any(cluster.client.run(is_signing).values()))
+            until(lambda: run.done() or any(cluster.client.run(is_signatures).values()))
             first, cluster.first = cluster.first, cluster.add_worker()
             cluster.kill_worker(first)
             assert not run.done()
@@ -173,7 +174,7 @@ def test_a_worker_that_lacks_the_disk_is_named(cluster, voices, tmp_path, monkey
         source = tmp_path / "list.csv"
         source.write_text("path,label\n/proc/self/cwd/voices/speaker00/0.wav,a\n")
     else:
-        monkeypatch.setattr("gmia_dist.store.store.locate", str)  # which would follow the link
+        monkeypatch.setattr("gmia_dist.store.files.locate", str)  # which would follow the link
         store = "/proc/self/cwd/refused.zarr"
     output = command("run", source, store, "--scheduler", cluster.address, status=1).output
     action = "read the corpus" if unshared == "corpus" else "write the store"
@@ -203,11 +204,26 @@ def test_a_scheduler_without_workers_then_none_at_all(voices, tmp_path, monkeypa
     assert not store.exists()
 
 
+def test_an_adaptive_cluster_that_starts_empty_is_woken(voices, local_store, tmp_path):
+    loopback = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, threads_per_worker=1, host="127.0.0.1", **loopback) as empty:
+        empty.adapt(maximum=1, interval="100ms", wait_count=100)
+        with Client(empty, set_as_default=False) as client:
+            gmia_dist.run(voices, tmp_path / "s.zarr", client=client)
+    assert_same_results(tmp_path / "s.zarr", local_store)
+
+
+def test_local_workers_share_the_memory():
+    with connect(workers=3) as client:
+        limits = [each["memory_limit"] for each in client.scheduler_info(-1)["workers"].values()]
+    assert sum(limits) == pytest.approx(MEMORY_LIMIT, rel=0.01)
+
+
 def test_a_scheduler_that_dies_during_a_run(voices, tmp_path, monkeypatch):
-    def decode_without_scheduler(job, missing):
+    def decode_without_scheduler(*arguments):
         doomed.scheduler.kill()
         doomed.scheduler.wait()
-        return decode(job, missing)
+        return decode(*arguments)
 
     decode = extract._decode
     monkeypatch.setattr(extract, "_decode", decode_without_scheduler)

@@ -9,12 +9,13 @@ import fsspec
 import pytest
 
 import gmia_dist
-from gmia_dist.errors import StoreError
+from gmia_dist.errors import InputError, StoreError
 from gmia_dist.store.lock import Lock
 from gmia_dist.store.store import Store
 from gmia_dist.synthetic.voices import write_voices
 from tests.cluster import s3
 from tests.cluster.harness import Cluster, assert_same_results, command
+from tests.corpora import write_folder
 
 CORPUS, STORE = "s3://bucket/voices", "s3://bucket/voices.zarr"
 CREDENTIALS = (s3.CLIENT_KEY, s3.WORKER_KEY, s3.SECRET, s3.TOKEN)
@@ -140,6 +141,24 @@ def test_a_failed_request_is_not_taken_for_damage(first_run, server):
         store.sweep(state, ["parts"])
     deleted = [each for each in server.requests if each.method in ("DELETE", "POST")]
     assert all("/locks/" in each.path for each in deleted)
+
+
+def test_a_store_named_like_a_pattern_or_made_in_an_empty_folder_keeps_to_itself(bucket, tmp_path):
+    corpus, stores = write_folder(tmp_path, "ab"), ["s3://bucket/e1.zarr", "s3://bucket/e[1].zarr"]
+    bucket.call_s3("put_object", Bucket="bucket", Key="e1.zarr/")  # as S3's console makes a folder
+    gmia_dist.run(corpus, stores[0])
+    theirs = bucket.find(stores[0])
+    for lam in "relative:1", 2:
+        gmia_dist.run(corpus, stores[1], settings={"lam": lam})
+    assert bucket.find(stores[0]) == theirs
+    assert len(Store(stores[1]).objects("galleries")) == 1
+
+
+def test_a_token_that_expires_during_a_run_publishes_nothing(bucket, server, tmp_path):
+    server.refused = lambda request: request.method == "GET" and "speaker04/3" in request.path
+    with pytest.raises(InputError, match="speaker04/3.wav was there when it was scanned"):
+        gmia_dist.run(CORPUS, tmp_path / "s.zarr")
+    assert gmia_dist.info(tmp_path / "s.zarr").signatures is None
 
 
 def test_the_lock_admits_one_writer(first_run, cluster):

@@ -67,7 +67,12 @@ def test_a_sweep_of_the_costs_scores_once(store, client):
     with get_task_stream(client) as stream:
         found = gmia_dist.compare(store, sweep={"target_prior": [0.01, 0.2, 0.5]}, client=client)
     assert len({each.metrics.min_dcf for each in found.methods.values()}) == 3
-    assert sorted(task["key"].split("-")[0] for task in stream.data) == ["score", "sign"]
+    assert sorted(task["key"].split("-")[0] for task in stream.data) == [
+        "gallery",
+        "learn",
+        "score",
+        "sign",
+    ]
 
 
 def test_a_sweep_of_an_extract_setting_decodes_again(voices, tmp_path, client):

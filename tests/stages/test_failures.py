@@ -107,7 +107,10 @@ def test_a_full_disk_is_a_clear_error_and_the_resume_decodes_nothing_again(tmp_p
 def test_a_file_that_kills_its_worker_costs_that_file_alone(tmp_path, hooked):
     corpus = write_folder(tmp_path / "c", "ab", recordings=3)
     save(corpus / "a/poison.npy", rows_of("a", 9))
-    done = command("run", corpus, tmp_path / "s.zarr", "--json", env=hooked)
+    line = ["run", corpus, tmp_path / "s.zarr", "--json"]
+    assert command(*line, env=hooked).returncode == -signal.SIGKILL  # too small for a cluster
+    assert command(*line, env=hooked).returncode == 0  # which the crash brings in
+    done = command(*line, env=hooked)  # and which the skipped file keeps
     summary = json.loads(done.stdout)
     assert summary["skipped"] == [{"recording": "a/poison.npy", "cause": "it crashes the decoder"}]
     assert summary["segments"] == 18
@@ -153,7 +156,7 @@ def test_an_interrupted_run_leaves_no_process_and_resumes(tmp_path, hooked, clie
     assert "Traceback" not in messages
     until(lambda: not any(map(is_alive, family)), 30)
     receipts = [json.loads(part.read_bytes()) for part in store.glob("parts/*/zarr.json")]
-    done = {key for part in receipts for key, *_ in part["attributes"]["receipts"]}
+    done = {key for part in receipts for key in part["attributes"]["receipts"]["key"]}
     decoded(client)
     gmia_dist.run(corpus, store, client=client)
     assert len(decoded(client)) == 25 - len(done) < 25
@@ -161,15 +164,21 @@ def test_an_interrupted_run_leaves_no_process_and_resumes(tmp_path, hooked, clie
     assert_same_results(store, tmp_path / "fresh.zarr")
 
 
-def test_a_script_needs_no_main_guard_and_keeps_its_threads(tmp_path):
+SCRIPT = """
+import gc, os, sys, gmia_dist, numpy, threadpoolctl
+def state():
+    threads = [each["num_threads"] for each in threadpoolctl.threadpool_info()][:1]
+    return dict(os.environ), gc.isenabled(), gc.get_threshold(), threads, sys.modules["__main__"]
+before = state()
+small = gmia_dist.run("c", "small.zarr").signatures, "distributed" in sys.modules
+print(*small, gmia_dist.run("c", "s.zarr", workers=1).signatures, state() == before)
+"""
+
+
+def test_a_script_needs_no_main_guard_and_is_left_as_it_was(tmp_path):
     write_folder(tmp_path / "c")
-    (tmp_path / "script.py").write_text(
-        "import os, gmia_dist\n"
-        "print(gmia_dist.run('c', 's.zarr').signatures, 'OMP_NUM_THREADS' in os.environ)\n"
-    )
-    arguments = [sys.executable, "script.py"]
-    env = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    (tmp_path / "script.py").write_text(SCRIPT)
     done = subprocess.run(
-        arguments, cwd=tmp_path, env=env, capture_output=True, text=True, check=True
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, check=False
     )
-    assert (done.stdout, done.stderr) == ("6 False\n", "")
+    assert (done.stdout, done.stderr) == ("6 False 6 True\n", "")

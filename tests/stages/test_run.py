@@ -6,7 +6,7 @@ import xarray as xr
 
 import gmia_dist
 from gmia_dist.errors import InputError, StoreError
-from gmia_dist.stages import evaluate, groups, signing
+from gmia_dist.stages import evaluate, groups, signatures
 from gmia_dist.synthetic.faces import write_faces
 from gmia_dist.synthetic.voices import write_voices
 from tests.corpora import (
@@ -121,13 +121,10 @@ def test_a_label_spread_over_tasks_gets_the_same_signature(
     whole = gmia_dist.open(tmp_path / "whole.zarr")
     size = int(whole.segments.min()) * whole.spectra.shape[1] * 4
     monkeypatch.setattr(groups, "TASK_BYTES", (size - 1, size - 1))
-    monkeypatch.setattr(signing, "LARGE_BYTES", size - 1)
-    monkeypatch.setattr(signing, "PIECE_BYTES", int(size * 0.6))
+    monkeypatch.setattr(signatures, "LARGE_BYTES", size - 1)
+    monkeypatch.setattr(signatures, "PIECE_BYTES", int(size * 0.6))
     gmia_dist.run(tmp_path / "c", tmp_path / "spread.zarr", **options)
     spread = gmia_dist.open(tmp_path / "spread.zarr")
-    if preset == "speech":  # its rows are relative to the speech that is read with them
-        assert (spread.signature * whole.signature).sum("feature").min() > 0.9
-        return
     np.testing.assert_allclose(spread.signature, whole.signature, atol=2e-4)
     np.testing.assert_allclose(spread.lam, whole.lam, rtol=1e-2)
 
@@ -194,7 +191,7 @@ def test_rows_of_one_probe_id_form_one_probe(tmp_path, client):
     }
 
 
-def test_more_probes_are_scored_in_bulk_and_a_run_returns_to_the_sources_own(tmp_path, client):
+def test_more_probes_are_scored_in_bulk_and_stay_until_forgotten(tmp_path, client):
     manifest, store = write_protocol(tmp_path / "c"), tmp_path / "s.zarr"
     gmia_dist.run(manifest, store, client=client)
     own = scores_of(store)
@@ -207,7 +204,10 @@ def test_more_probes_are_scored_in_bulk_and_a_run_returns_to_the_sources_own(tmp
         for label in "abcdef"
     }
     (tmp_path / "unmounted").rename(tmp_path / "c")
-    gmia_dist.run(manifest, store, client=client)
+    searched = scores_of(store)
+    assert "new, from `score --probes`" in str(gmia_dist.run(manifest, store, client=client))
+    assert scores_of(store) == searched
+    gmia_dist.run(manifest, store, forget=["probes"], client=client)
     assert scores_of(store) == own
 
 

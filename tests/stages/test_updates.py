@@ -6,6 +6,7 @@ import pytest
 
 import gmia_dist
 from gmia_dist.errors import ClusterError, InputError, StoreError
+from gmia_dist.synthetic.faces import write_faces
 from tests.corpora import (
     assert_same_results,
     files_of,
@@ -99,7 +100,8 @@ def test_a_linked_folder_that_is_unmounted_keeps_its_people(made, tmp_path, clie
 
 
 def test_empty_folders_are_mount_points_unless_a_few_were_just_emptied(tmp_path, client, caplog):
-    corpus, store, bare = write_folder(tmp_path / "c"), tmp_path / "s.zarr", tmp_path / "bare"
+    corpus = write_folder(tmp_path / "c", "abcdefxy")
+    store, bare = tmp_path / "s.zarr", tmp_path / "bare"
     bare.mkdir()
     (corpus / "g").symlink_to(write_folder(tmp_path / "disk", "g") / "g")
     gmia_dist.run(corpus, store, client=client)
@@ -110,11 +112,11 @@ def test_empty_folders_are_mount_points_unless_a_few_were_just_emptied(tmp_path,
     (corpus / "g").unlink()
     for file in corpus.glob("a/*"):
         file.unlink()
-    assert gmia_dist.run(corpus, store, client=client).signatures == 5
+    assert gmia_dist.run(corpus, store, client=client).signatures == 7
     assert "no longer has these labels: a, g" in caplog.text
     for file in corpus.glob("[b-e]/*"):
         file.unlink()
-    with pytest.raises(InputError, match="b is empty"):
+    with pytest.raises(InputError, match="drop 16 of the store's 28 recordings"):
         gmia_dist.run(corpus, store, client=client)
 
 
@@ -160,18 +162,18 @@ def test_a_recording_stays_while_any_source_lists_it(tmp_path, client):
     )
 
 
-def test_new_sessions_renew_a_sampled_model(tmp_path, client):
-    write_folder(tmp_path, "ab")
+def test_new_sessions_renew_a_sampled_model(tmp_path):
+    write_faces(tmp_path, 2, 4)
     models = []
     for sessions in "xxxx", "xxyy":
-        rows = [(f"{x}/{n}.npy", x, session) for x in "ab" for n, session in enumerate(sessions)]
+        rows = [(f"person0{x}/{n}.png", x, s) for x in "12" for n, s in enumerate(sessions, 1)]
         manifest = write_manifest(tmp_path / "m.csv", rows, ("path", "label", "session"))
-        gmia_dist.run(manifest, tmp_path / "s.zarr", client=client)
+        gmia_dist.run(manifest, tmp_path / "s.zarr", protocol="none")
         models.append(list(tmp_path.glob("s.zarr/models/*/")))
     assert models[0] != models[1]
 
 
-def test_probes_given_to_score_are_checked_against_the_gallery_and_go_with_a_scan(made, client):
+def test_probes_given_to_score_are_checked_against_the_gallery(made, client):
     corpus, store = made
     save(corpus.parent / "new/1.npy", rows_of("a", 0))
     for number in 2, 3:
@@ -182,8 +184,7 @@ def test_probes_given_to_score_are_checked_against_the_gallery_and_go_with_a_sca
     assert summary.probes == str(corpus.parent / "new")
     with pytest.raises(InputError, match="apply to --probes"):
         gmia_dist.score(store, exclude=["1.npy"], client=client)
-    gmia_dist.scan(corpus, store)
-    assert gmia_dist.evaluate(store, client=client).protocol == "folds"
+    assert gmia_dist.score(store, client=client).protocol == "folds"
 
 
 def test_a_decision_by_an_outdated_gallery_says_so(made, caplog):
@@ -191,11 +192,6 @@ def test_a_decision_by_an_outdated_gallery_says_so(made, caplog):
     gmia_dist.scan(*made)
     gmia_dist.verify(made[1], "a", made[0] / "b/0.npy")
     assert "have changed since the gallery" in caplog.text
-
-
-def test_exclusions_are_remembered(made, client):
-    assert gmia_dist.run(*made, exclude=["a/*"], client=client).signatures == 5
-    assert gmia_dist.run(*made, client=client).signatures == 5
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -1,10 +1,14 @@
+import errno
+import itertools
+
 import numpy as np
 import pytest
 import zarr
 
 from gmia_dist.errors import StoreError
 from gmia_dist.store import arrays
-from gmia_dist.store.spectra import Selection, batches
+from gmia_dist.store.files import DamagedError
+from gmia_dist.store.segments import Selection, batches
 from gmia_dist.store.store import Store
 
 ROWS = np.arange(4000, dtype="f4").reshape(500, 8)
@@ -14,7 +18,6 @@ ROWS = np.arange(4000, dtype="f4").reshape(500, 8)
 def store(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "CHUNK_BYTES", 320)  # 10 rows a chunk, 160 a file
     store = Store(tmp_path / "s.zarr")
-    store.prepare()
     return store
 
 
@@ -64,18 +67,59 @@ def test_a_harmed_chunk_is_an_error_and_never_zeros(store, tmp_path, rows, harm)
             store.array("parts/p")[wanted]
 
 
+def test_a_file_that_goes_in_the_middle_of_a_read_is_an_error(store, tmp_path, monkeypatch):
+    """A read of part of a shard asks twice: for the shard's index, and then for a chunk."""
+    store.put_array("parts/p", ROWS)
+    array, read = store.array("parts/p"), store.read
+
+    def read_once(*arguments):
+        content = read(*arguments)
+        (tmp_path / "s.zarr/parts/p/c.0.0").unlink(missing_ok=True)
+        return content
+
+    monkeypatch.setattr(store, "read", read_once)
+    with pytest.raises(DamagedError):
+        array[1:3]
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+def test_an_outage_is_not_damage(store, monkeypatch, failing):
+    store.put_array("parts/p", ROWS)
+    array, cat_file, calls = store.array("parts/p"), store.fs.cat_file, itertools.count()
+
+    def flaky(*arguments):
+        if next(calls) == failing:
+            raise OSError(errno.EIO, "Input/output error")
+        return cat_file(*arguments)
+
+    monkeypatch.setattr(store.fs, "cat_file", flaky)
+    with pytest.raises(StoreError, match="Input/output error") as raised:
+        array[1:3]
+    assert not isinstance(raised.value, DamagedError)
+
+
+def test_a_file_that_nfs_remembers_as_absent_is_found(store, monkeypatch):
+    store.put_array("parts/p", ROWS)
+    read, listed = store.read, []
+    monkeypatch.setattr(store, "list", listed.append)
+    monkeypatch.setattr(store, "read", lambda *a: read(*a) if "parts" in listed else None)
+    np.testing.assert_array_equal(store.array("parts/p")[:], ROWS)
+
+
 def test_selections_read_the_rows_that_they_name(store):
     store.put_array("parts/p", ROWS)
     store.put_array("parts/q", -ROWS)
     part, start, count = np.array([(1, 400, 9), (0, 3, 100), (0, 50, 2), (0, 490, 10)]).T
-    selection = Selection(store, ["parts/p", "parts/q"], 8, part, start, count, np.array([0, 1, 4]))
+    entries = {"part": part, "row": start, "count": count}
+    entries |= dict.fromkeys(["id", "copy", "session"], np.arange(4))
+    selection = Selection(store, ["parts/p", "parts/q"], 8, entries, np.array([0, 1, 4]))
     expected = [-ROWS[400:409], ROWS[3:103], ROWS[50:52], ROWS[490:]]
     assert [len(group) for group in selection.groups()] == [1, 3]
-    for found, wanted in zip(selection.recordings(), expected, strict=True):
+    for found, wanted in zip(selection.read(), expected, strict=True):
         np.testing.assert_array_equal(found, wanted)
     pieces = selection[1:].pieces(30 * 32)
     assert pieces.count.tolist() == [25, 25, 25, 25, 2, 10]
-    np.testing.assert_array_equal(np.concatenate(pieces.recordings()), np.concatenate(expected[1:]))
+    np.testing.assert_array_equal(np.concatenate(pieces.read()), np.concatenate(expected[1:]))
     assert selection.capped(56 * 32).count.tolist() == [9, 50, 1, 5]
 
 

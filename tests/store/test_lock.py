@@ -40,7 +40,7 @@ def test_a_lock_from_another_host_holds_until_its_lease_ends(tmp_path):
 
     def claim(expires):
         fields = {"host": "elsewhere", "pid": 1, "started": 0, "expires": time.time() + expires}
-        store.write_file("locks/theirs.lock", json.dumps(fields).encode())
+        store.write("locks/theirs.lock", json.dumps(fields).encode())
 
     claim(30)
     with pytest.raises(StoreError, match="elsewhere"), Lock(store):

@@ -1,0 +1,78 @@
+"""The stages, as Python functions that mirror the commands.
+
+Each runs any earlier stage that is out of date, redoes only what has changed, publishes all of its
+results or none, and returns the store's `Summary`. Options are named as on the command line.
+"""
+
+import logging
+from typing import Unpack
+
+from gmia_dist.engine.options import LabelOptions, RunOptions, ScanOptions, StageOptions, checked
+from gmia_dist.locations import Location
+from gmia_dist.outputs.score_file import evaluate_file, is_score_file
+from gmia_dist.outputs.summary import Summary, summarise
+
+logger = logging.getLogger("gmia_dist")
+
+
+def run(source: Location, store: Location, **options: Unpack[RunOptions]) -> Summary:
+    """Scan, extract, enroll, score and evaluate."""
+    return _stages(store, "evaluate", checked(options, RunOptions), source=source)
+
+
+def scan(source: Location, store: Location, **options: Unpack[ScanOptions]) -> Summary:
+    """List the recordings of a folder, a manifest or a Kaldi data directory."""
+    return _stages(store, "scan", checked(options, ScanOptions), source=source)
+
+
+def extract(store: Location, *, strict: bool = False, **options: Unpack[StageOptions]) -> Summary:
+    """Turn recordings into segments. With `strict`, fail if any cannot be used."""
+    return _stages(store, "extract", checked(options, StageOptions) | {"strict": strict})
+
+
+def enroll(
+    store: Location, *, background: Location | None = None, **options: Unpack[StageOptions]
+) -> Summary:
+    """Make a signature for each label. `background` is a store whose model to use."""
+    return _stages(store, "enroll", checked(options, StageOptions) | {"background": background})
+
+
+def score(
+    store: Location,
+    *,
+    probes: Location | None = None,
+    strict: bool = False,
+    **options: Unpack[LabelOptions],
+) -> Summary:
+    """Score the source's probes, or in their place the recordings of `probes`."""
+    return _stages(
+        store, "score", checked(options, LabelOptions) | {"strict": strict}, probes=probes
+    )
+
+
+def evaluate(
+    store: Location, *, protocol: str | None = None, **options: Unpack[StageOptions]
+) -> Summary:
+    """Measure the error rates of a store, or of any table with `score` and `target` columns."""
+    if is_score_file(store):
+        return evaluate_file(store, options.get("config"), options.get("settings"))
+    return _stages(store, "evaluate", checked(options, StageOptions) | {"protocol": protocol})
+
+
+def _stages(
+    store: Location,
+    last: str,
+    options: RunOptions,
+    source: Location | None = None,
+    probes: Location | None = None,
+) -> Summary:
+    from gmia_dist.engine.running import from_source, from_store  # a score file needs no Zarr
+
+    if source is None:
+        job = from_store(store, last, options, probes)
+    else:
+        job = from_source(source, store, last, options)
+    summary = summarise(job.store, job.state)
+    if options.get("protocol") and summary.protocol in ("probes", "trials"):
+        logger.warning("these are the scores of named probes, to which --protocol does not apply")
+    return summary

@@ -1,0 +1,1 @@
+"""Other methods and other settings, measured on a store."""

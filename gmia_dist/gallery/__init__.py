@@ -1,0 +1,1 @@
+"""A loaded gallery, which answers in this process."""

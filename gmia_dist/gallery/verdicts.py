@@ -1,0 +1,79 @@
+"""The answers of `identify` and `verify`, and how scores become them."""
+
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from gmia_dist.media.view import Box
+from gmia_dist.scoring.calibration import Calibration
+from gmia_dist.store.gallery import Scorer
+from gmia_dist.text import printable
+
+Verdict = Literal["accept", "reject", "identified", "unknown", "undecided", "unusable"]
+
+
+class Candidate(msgspec.Struct):
+    label: str
+    score: float
+
+
+class Decision(msgspec.Struct):
+    """The answer for one file."""
+
+    file: str
+    decision: Verdict
+    label: str | None = None  # who was identified, or who was claimed
+    score: float | None = None
+    candidates: list[Candidate] = []
+    cause: str | None = None  # why the file is unusable
+    reason: str | None = None  # why it is undecided
+    box: Box | None = None  # of the face, in a photo that may show several
+
+    def __repr__(self) -> str:
+        if self.cause:
+            return printable(f"{self.file}: unusable: {self.cause}")
+        verdict = self.label if self.decision == "identified" else self.decision
+        scores = ", ".join(f"{each.label} {each.score:.3f}" for each in self.candidates)
+        reason = f": {self.reason}" if self.reason else ""
+        return printable(f"{self.file}: {verdict} ({scores}){reason}")
+
+
+class Decisions(msgspec.Struct):
+    """The answers, and the threshold behind them. It is None where none can be estimated."""
+
+    results: list[Decision]
+    false_accept_rate: float
+    threshold: float | None
+    note: str
+
+    def __repr__(self) -> str:
+        return "\n".join([*map(repr, self.results), self.note])
+
+
+def threshold_of(
+    gallery: Scorer, calibration: Calibration | None, rate: float, labels: int
+) -> tuple[float | None, str]:
+    if calibration is None or not calibration.supports(rate):
+        return None, (
+            f"No decision: too little data to calibrate a false-accept rate of {rate * 100:g}%. "
+            "Enrol more labels with several recordings each, or give --background a "
+            "larger store that was recorded in the same way."
+        )
+    threshold = float(gallery.reported(np.array([calibration.threshold(rate, labels)], "f4"))[0])
+    kind = "log-likelihood ratios" if gallery.calibration else "the preset's own"
+    return threshold, (
+        f"Scores are {kind}. Threshold {threshold:.3f}, for a false-accept rate of {rate * 100:g}%."
+    )
+
+
+def judge(result: Decision, candidates: list[Candidate], threshold: float | None) -> None:
+    result.candidates, result.score = candidates, candidates[0].score
+    if threshold is None or result.reason:
+        result.decision = "undecided"
+    elif result.label is not None:
+        result.decision = "accept" if result.score > threshold else "reject"
+    elif result.score > threshold:
+        result.decision, result.label = "identified", candidates[0].label
+    else:
+        result.decision = "unknown"

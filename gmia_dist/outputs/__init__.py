@@ -1,0 +1,1 @@
+"""What is read from a store with no cluster: the summary, exports, the xarray view, the report."""

@@ -1,0 +1,103 @@
+"""The report: a store's published results on one page, with no script and no link."""
+
+import json
+from base64 import b64encode
+from collections import Counter
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gmia_dist import __version__
+from gmia_dist.engine.steps import warn_if_out_of_date
+from gmia_dist.errors import import_extra
+from gmia_dist.evaluation.metrics import Curves
+from gmia_dist.locations import Location, name_of, replacing
+from gmia_dist.outputs import plots, portraits
+from gmia_dist.outputs.export import check_output
+from gmia_dist.outputs.summary import summarise
+from gmia_dist.store.layout import State
+from gmia_dist.store.store import Store
+from gmia_dist.text import printable
+
+LISTED = 200  # skipped recordings that the page names
+CAUSES = 8  # of skipping, that it counts
+
+
+class Report(msgspec.Struct):
+    """A report that was written. A notebook shows the page itself."""
+
+    path: str
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __repr__(self) -> str:
+        return f"wrote the report to {printable(self.path)}"
+
+    def _repr_html_(self) -> str:
+        page = escape(Path(self.path).read_text(encoding="utf-8"))
+        return f'<iframe sandbox style="width:100%;height:48rem;border:0" srcdoc="{page}"></iframe>'
+
+
+def report(store: Location, output: Location | None = None) -> Report:
+    """Write a store's results as one self-contained HTML page. It needs no cluster.
+
+    By default the page of `NAME.zarr` is `NAME-report.html`, in the current folder.
+    """
+    opened = Store(store)
+    output = f"{name_of(store)}-report.html" if output is None else output
+
+    def render(state: State) -> str:
+        check_output(opened, state, output)
+        opened.result(state, "recordings", "run")
+        if "metrics" in state.published:
+            warn_if_out_of_date(state, "metrics")
+        return _render(_contents(opened, state))
+
+    page, target = opened.snapshot(render), Path(output).expanduser().absolute()
+    with replacing(target) as file:
+        file.write(page.encode())
+    return Report(str(target))
+
+
+def _contents(store: Store, state: State) -> dict[str, Any]:
+    summary, published = summarise(store, state), state.published
+    figures, confused = {}, []
+    if summary.metrics:
+        stored = store.attributes(published["metrics"])
+        curves, confused = msgspec.convert(stored["curves"], Curves), stored["confused"]
+        figures["det"] = plots.det(summary.metrics, curves)
+        if curves.cmc:
+            figures["cmc"] = plots.cmc(curves)
+        figures["scores"] = plots.histograms(curves, llr=summary.metrics.cllr is not None)
+    return {
+        "name": name_of(store.url),
+        "version": __version__,
+        "summary": summary,
+        "metrics": summary.metrics,
+        "figures": {name: plots.rendered(figure, "svg") for name, figure in figures.items()},
+        "confused": confused,
+        "portraits": portraits.portraits(store, published["gallery"]) if summary.signatures else [],
+        "box": (portraits.WIDTH, portraits.HEIGHT),
+        "skipped": summary.skipped[:LISTED],
+        "causes": Counter(each.cause for each in summary.skipped).most_common(CAUSES),
+    }
+
+
+def _render(contents: dict[str, Any]) -> str:
+    jinja2 = import_extra("jinja2", "plot")
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {
+        "base64": lambda content: b64encode(content).decode(),
+        "number": "{:,}".format,
+        "percent": "{:.2%}".format,
+        "text": printable,
+        "value": lambda value: printable(json.dumps(value, ensure_ascii=False)),
+    }
+    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    return str(environment.from_string(template).render(contents))

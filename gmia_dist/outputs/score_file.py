@@ -1,0 +1,49 @@
+"""Error rates of any tool's score file."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gmia_dist.errors import InputError
+from gmia_dist.evaluation.metrics import Trials, measure
+from gmia_dist.locations import is_url
+from gmia_dist.outputs.summary import Summary
+from gmia_dist.settings import Settings, read_config
+
+
+def is_score_file(location: str | os.PathLike[str]) -> bool:
+    if not is_url(url := os.fspath(location)):
+        if not Path(url).expanduser().exists():
+            raise InputError(f"{url}: no such store or score file")
+        return not Path(url).expanduser().is_dir()
+    from gmia_dist.store.store import Store
+
+    return bool(Store(url).fs.isfile(url))
+
+
+def evaluate_file(
+    path: str | os.PathLike[str],
+    config: str | os.PathLike[str] | None,
+    changes: Mapping[str, Any] | None,
+) -> Summary:
+    from gmia_dist.corpus.scores import read_scores
+
+    settings = Settings.from_dict({"preset": "vectors"})  # any preset: only the costs are used
+    if config:
+        settings = settings.changed({"evaluate": read_config(config).get("evaluate", {})})
+    costs = settings.changed(changes or {}).evaluate
+    table = read_scores(path)
+    trials = Trials.known(table.scores, table.targets, table.probes, table.labels, table.labels)
+    measured = measure(lambda function: function(trials), costs, llr=True)
+    if measured is None:
+        raise InputError(f"{path}: error rates need rows with target 1 and rows with target 0")
+    description = f"the pairs in {path}"
+    if unknown := len(table.scores) - len(trials.scores):
+        description += f", without {unknown:,} whose target is empty"
+    return Summary(
+        scores=len(table.scores),
+        protocol="file",
+        protocol_description=description,
+        metrics=measured[0],
+    )

@@ -1,0 +1,189 @@
+"""What a store holds and how well it does, as an object, as JSON and as text."""
+
+from __future__ import annotations
+
+import shlex
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from gmia_dist.evaluation.metrics import Metrics
+from gmia_dist.text import printable, some
+
+if TYPE_CHECKING:
+    from gmia_dist.locations import Location
+    from gmia_dist.store.layout import State
+    from gmia_dist.store.store import Store
+
+SHOWN = 5  # skipped recordings that the text names
+
+
+class Skipped(msgspec.Struct):
+    recording: str
+    cause: str
+
+
+class Summary(msgspec.Struct, kw_only=True):
+    """A store's published results. What a stage has not made yet is None or empty."""
+
+    store: str | None = None
+    preset: str | None = None
+    sources: dict[str, str] = {}  # each with what was understood of its layout
+    remembered: list[str] = []  # options that later commands apply unless told to `--forget` them
+    recordings: int | None = None
+    roles: dict[str, int] = {}
+    labels: int | None = None
+    examples: dict[str, str] = {}  # recording: label
+    segments: int | None = None
+    skipped: list[Skipped] = []
+    empty_labels: list[str] = []  # left with no usable recording
+    duplicates: list[tuple[str, str]] = []  # a probe, and the enrolled recording that it repeats
+    signatures: int | None = None
+    calibrated: bool | None = None
+    probes: str | None = None  # the source that was last given to `score`, in place of the store's
+    scores: int | None = None
+    protocol: str | None = None
+    protocol_description: str | None = None
+    metrics: Metrics | None = None
+    out_of_date: list[str] = []
+    seconds: dict[str, float] = {}
+    settings: dict[str, Any] | None = None
+
+    @property
+    def eer(self) -> float | None:
+        """The equal error rate, as a fraction."""
+        return self.metrics.eer if self.metrics else None
+
+    @property
+    def identification_rate(self) -> float | None:
+        """The fraction of probes whose own label scores highest."""
+        return self.metrics.identification_rate if self.metrics else None
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints: the fields, with those of `metrics` among them."""
+        fields: dict[str, Any] = msgspec.to_builtins(self)
+        metrics = fields.pop("metrics") or dict.fromkeys(Metrics.__struct_fields__)
+        return metrics | fields
+
+    def rows(self) -> list[tuple[str, str]]:
+        """The summary as a heading and a text for each line."""
+        rows = [("source", f"{url} ({layout})") for url, layout in self.sources.items()]
+        if self.remembered:
+            rows.append(
+                ("remembered", f"{shlex.join(self.remembered)} (`run --forget` clears them)")
+            )
+        if self.recordings is not None:
+            roles = ", ".join(f"{count:,} {role}" for role, count in self.roles.items() if count)
+            rows.append(("recordings", f"{self.recordings:,} of {self.labels:,} labels: {roles}"))
+        if self.segments is None:
+            rows += [("example", f"{name} is {label}") for name, label in self.examples.items()]
+        else:
+            rows += [("segments", f"{self.segments:,}"), *self._unused()]
+        if self.signatures is not None:
+            note = "" if self.calibrated else " (too few held-out trials to calibrate decisions)"
+            rows.append(("signatures", f"{self.signatures:,}{note}"))
+        if self.probes:
+            rows.append(("probes", f"{self.probes}, from `score --probes` (until --forget probes)"))
+        if self.scores is not None:
+            rows.append(("protocol", str(self.protocol_description)))
+        if self.metrics:
+            rows += _metric_rows(self.metrics, len(self.skipped))
+        elif self.scores:
+            unmeasured = "evaluate" in self.seconds and "metrics" not in self.out_of_date
+            why = "; error rates need labelled targets and impostors" if unmeasured else ""
+            rows.append(("scores", f"{self.scores:,}{why}"))
+        if self.out_of_date:
+            rows.append(("out of date", f"{', '.join(self.out_of_date)}: `evaluate` renews them"))
+        if self.store:
+            rows.append(("store", self.store + (f" (preset {self.preset})" if self.preset else "")))
+        return rows
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{heading:<16}{printable(text)}" for heading, text in self.rows())
+
+    def _unused(self) -> list[tuple[str, str]]:
+        rows = [("skipped", f"{len(self.skipped):,}")]
+        rows += [("", f"{each.recording}: {each.cause}") for each in self.skipped[:SHOWN]]
+        if len(self.skipped) > SHOWN:
+            rows.append(("", "`gmia-dist info --json` lists them all"))
+        if self.empty_labels:
+            rows.append(("empty labels", f"{len(self.empty_labels):,}: {some(self.empty_labels)}"))
+        if self.duplicates:
+            text = "probes are also enrolled, which flatters the result"
+            rows.append(("duplicates", f"{len(self.duplicates):,} {text}"))
+        return rows
+
+
+def info(store: Location) -> Summary:
+    """Summarise a store."""
+    from gmia_dist.store.store import Store
+
+    opened = Store(store)
+    return opened.snapshot(lambda state: summarise(opened, state))
+
+
+def summarise(store: Store, state: State) -> Summary:
+    from gmia_dist.engine.steps import out_of_date
+    from gmia_dist.settings import Settings
+    from gmia_dist.store.index import Index
+
+    summary = Summary(
+        store=store.url,
+        preset=state.settings["preset"] if state.settings else None,
+        sources={source.url: source.layout for source in state.sources},
+        out_of_date=out_of_date(state),
+        seconds=state.seconds,
+        settings=state.settings,
+    )
+    summary.remembered = [word for source in state.sources for word in source.options()]
+    for change in Settings.from_dict(state.settings).changes() if state.settings else []:
+        summary.remembered += ["--set", change]
+    found = {name: store.attributes(path) for name, path in state.published.items()}
+    if scanned := found.get("recordings"):
+        counted = scanned if "index" in summary.out_of_date else found.get("index", scanned)
+        summary.roles, summary.labels = counted["roles"], counted["labels"]
+        summary.recordings, summary.examples = sum(summary.roles.values()), scanned["examples"]
+    if index := found.get("index"):
+        summary.segments, summary.empty_labels = index["segments"], index["emptied"]
+    for name in ("index", "search"):
+        if name in found:
+            skipped = Index(store, state.published[name]).skipped()
+            summary.skipped += [Skipped(*each) for each in skipped]
+            summary.duplicates = [(probe, other) for probe, other in found[name]["duplicates"]]
+    if path := state.published.get("search_recordings"):
+        summary.probes = store.array(f"{path}/source")[:1][0]
+    if gallery := found.get("gallery"):
+        summary.signatures = gallery["labels"]
+        summary.calibrated = gallery["calibration"] is not None
+    if scores := found.get("scores"):
+        summary.scores, summary.protocol = scores["pairs"], scores["protocol"]
+        summary.protocol_description = scores["method"]
+    if "metrics" in found and found["metrics"]["needs"] == [state.published.get("scores")]:
+        metrics = found["metrics"]["metrics"]
+        summary.metrics = msgspec.convert(metrics, Metrics | None, str_keys=True)
+    return summary
+
+
+def _metric_rows(metrics: Metrics, skipped: int) -> list[tuple[str, str]]:
+    costs, eer = metrics.costs, f"{metrics.eer:.2%}"
+    if metrics.eer_interval:
+        eer += " (95% interval {:.2%} to {:.2%})".format(*metrics.eer_interval)
+    left_out = f"; {skipped:,} recordings skipped" if skipped else ""
+    rows = [
+        ("trials", f"{metrics.targets:,} target, {metrics.impostors:,} impostor{left_out}"),
+        ("EER", eer),
+        (
+            "minDCF",
+            f"{metrics.min_dcf:.3f} (target prior {costs.target_prior:g}, miss cost "
+            f"{costs.miss_cost:g}, false-accept cost {costs.false_accept_cost:g})",
+        ),
+    ]
+    if metrics.cllr is not None:
+        rows.append(("Cllr", f"{metrics.cllr:.3f} bits, reading scores as log-likelihood ratios"))
+    if metrics.rank_k:
+        first, fifth = metrics.rank_k[1], metrics.rank_k[5]
+        rows.append(("identification", f"{first:.2%} (error {1 - first:.2%}); rank 5: {fifth:.2%}"))
+    if metrics.best_rival_eer is not None:
+        text = "by the paper's closed-set rule: each score less the best other label's"
+        rows.append(("best-rival EER", f"{metrics.best_rival_eer:.2%} {text}"))
+    return rows

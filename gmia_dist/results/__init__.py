@@ -1,1 +1,0 @@
-"""Reading a store with no cluster: summaries, decisions, exports and the xarray view."""
