@@ -5,6 +5,7 @@ PRESETS = {  # the built-in ones, each with its front end
     "speech-paper": "gmia_dist.frontends.speech.paper:PaperSpeech",
     "faces": "gmia_dist.frontends.faces.preset:Faces",
     "faces-paper": "gmia_dist.frontends.faces.paper:PaperFaces",
+    "photos": "gmia_dist.frontends.faces.photos:Photos",
     "vectors": "gmia_dist.frontends.vectors:Vectors",
 }
 ENTRY_POINTS = "gmia_dist.presets"  # the group under which other packages add theirs

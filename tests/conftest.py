@@ -14,6 +14,16 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
+def face_networks(real_data):
+    """The settings of the preset `photos` that name the test networks."""
+    folder = real_data.with_name("models")
+    detector, network = "face_detection_yunet_2023mar.onnx", "mobilefacenet.onnx"
+    if not (folder / network).exists():
+        pytest.skip(f"{folder} does not hold the test networks")
+    return {"detector": folder / detector, "network": folder / network, "pixels": "imagenet"}
+
+
+@pytest.fixture(scope="session")
 def client():
     """A real cluster of two worker processes, shared by the tests that leave it unharmed."""
     from gmia_dist.cluster import connect

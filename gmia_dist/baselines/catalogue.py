@@ -12,7 +12,6 @@ from gmia_dist.errors import import_extra
 from gmia_dist.frontends.base import FrontEnd
 from gmia_dist.frontends.faces.grid import FaceGrid
 from gmia_dist.frontends.speech.preset import Speech
-from gmia_dist.scoring.backend import Backend
 from gmia_dist.scoring.method import Method
 
 SAMPLE_SEGMENTS = 20_000  # that a subspace is learned from, however short they are
@@ -27,7 +26,7 @@ class Entry(NamedTuple):
 
 def catalogue(front_end: FrontEnd, width: int, largest: int) -> dict[str, Entry]:
     """The methods for segments of this `width`, where no label has more than `largest`."""
-    mean = Backend(replace(front_end, lam="inf"))
+    mean = replace(front_end, lam="inf").backend()
     medium, framed = front_end.medium, isinstance(front_end, Speech)
     gridded = isinstance(front_end, FaceGrid)
     samples = Pixels() if gridded else Means(mean) if framed else Segments()
@@ -37,8 +36,8 @@ def catalogue(front_end: FrontEnd, width: int, largest: int) -> dict[str, Entry]
         "exemplars": min(EXEMPLARS, largest) if medium == "image" else 1,
     }
     entries = {
-        "gmia": Entry(f"GMIA at the store's lambda, {front_end.lam}", Backend(front_end)),
-        "gmia-0": Entry("GMIA at lambda 0", Backend(replace(front_end, lam=0.0))),
+        "gmia": Entry(f"GMIA at the store's lambda, {front_end.lam}", front_end.backend()),
+        "gmia-0": Entry("GMIA at lambda 0", replace(front_end, lam=0.0).backend()),
         "mean": Entry("the mean: GMIA at infinite lambda", mean),
         "pca": Entry(f"PCA of {samples.name}", Pca(**common)),
         "pca-3": Entry("PCA without its first 3 components", Pca(**common, dropped=3)),

@@ -22,7 +22,6 @@ from gmia_dist.engine.steps import STEPS
 from gmia_dist.errors import InputError
 from gmia_dist.locations import Location
 from gmia_dist.outputs.export import check_output
-from gmia_dist.scoring.backend import Backend
 from gmia_dist.scoring.method import Method
 from gmia_dist.stages import background
 from gmia_dist.stages.enroll import enrolled_labels
@@ -116,7 +115,7 @@ def _sweep(job: Job, sweep: Mapping[str, Sequence[Any]], found: Comparison) -> N
         job.state.settings = settings.to_dict()
         # A background model that is borrowed serves at any lambda.
         job.settings = settings.changed({"lam": base.front_end.lam})
-        entry = Entry("", Backend(settings.front_end))
+        entry = Entry("", settings.front_end.backend())
         if settings.to_dict()["extract"] == base.to_dict()["extract"]:
             _enter(job, name, entry, found)
             start.published, start.inputs = job.state.published, job.state.inputs

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from gmia_dist.frontends.extraction import Extraction
+from gmia_dist.scoring.backend import Backend
 from gmia_dist.scoring.evidence import Evidence, Learned, Samples
 from gmia_dist.scoring.method import Background, Floats, Group, Model, unit_rows
 
@@ -28,6 +29,13 @@ class FrontEnd(Extraction, frozen=True, kw_only=True):
     def evidence(self) -> Sequence[Evidence]:
         """The kinds of evidence, and what the back end is to do with each."""
         return [Evidence()]
+
+    def backend(self) -> Backend:
+        return Backend(self)
+
+    def own(self, group: Group) -> Group:
+        """A label's recordings, cut down to what is that label's where they show others too."""
+        return group
 
     def problems(self, group: Group, model: Model) -> list[Floats]:
         """For each kind of evidence, an (N, D) GMIA problem or a stack of them, (P, N, D)."""

@@ -55,7 +55,7 @@ class Job(ExitStack):
 
     @property
     def backend(self) -> Backend:
-        return Backend(self.settings.front_end)
+        return self.settings.front_end.backend()
 
     def index(self, result: str = "index") -> Index:
         """The index that the job's state names."""

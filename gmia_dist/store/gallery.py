@@ -83,7 +83,7 @@ class StoredGallery(NamedTuple):
                 f"{self.store.url} was enrolled by another release. Run `gmia-dist enroll` on it "
                 "once. That needs only what the store holds."
             )
-        return Backend(Settings.from_dict(self.attributes["settings"]).front_end)
+        return Settings.from_dict(self.attributes["settings"]).front_end.backend()
 
     def scorer(self) -> Scorer:
         backend, model = self.backend(), read_model(self.store, self.attributes["model"])
