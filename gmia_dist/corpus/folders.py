@@ -7,20 +7,18 @@ from itertools import filterfalse
 import numpy as np
 import pandas as pd
 
-from gmia_dist.corpus import kinds, labels, listing
+from gmia_dist.corpus import kinds, labels
 from gmia_dist.corpus.recordings import Corpus, Request
-from gmia_dist.corpus.tables import some
 from gmia_dist.errors import InputError
-from gmia_dist.text import clean_label
+from gmia_dist.text import clean_label, some
 
 log = logging.getLogger("gmia_dist")
 
 UNDECODED = re.compile("[\ud800-\udfff]")
 
 
-def read_folder(folder: str, request: Request) -> Corpus:
+def read_folder(folder: str, rows: pd.DataFrame, request: Request) -> Corpus:
     """The recordings among a folder's files."""
-    rows = listing.list_files(folder, request.excluded).sort_values("name", kind="stable")
     count, prefix = len(rows), folder.rstrip("/") + "/"
     if request.excluded:
         rows = rows.loc[[not request.excluded(name) for name in rows["name"]]]
@@ -28,7 +26,7 @@ def read_folder(folder: str, request: Request) -> Corpus:
     media = kinds.media_of(rows["url"].to_numpy(), rows["size"].to_numpy())
     medium = request.medium or kinds.folder_medium(folder, rows["name"].tolist(), media)
     if not medium or medium not in media:
-        raise InputError(_nothing(folder, count, media, request))
+        raise InputError(_nothing(folder, count, rows["name"], media, request))
     rows = rows[np.array(media, dtype=object) == medium]
     _check_encoding(folder, rows["name"])
 
@@ -45,13 +43,16 @@ def _labels(folder: str, names: list[str], request: Request) -> labels.Labels:
         return labels.by_pattern(folder, names, request.pattern, request.needs_labels)
     try:
         return labels.by_folders(folder, names)
-    except InputError:
+    except InputError as error:
+        if request.needs_labels and len(names) < 3 and names[0].endswith(".npy"):
+            advice = "If a file holds many people's vectors, give it as the source."
+            raise InputError(f"{error}\n{advice}") from error
         if request.needs_labels:
             raise
         return labels.Labels([""] * len(names), [""] * len(names), "files without labels")
 
 
-def _nothing(folder: str, count: int, media: list[str], request: Request) -> str:
+def _nothing(folder: str, count: int, names: pd.Series, media: list[str], request: Request) -> str:
     if not count:
         return f"{folder} holds no files. If it is a mount point, is the disk mounted?"
     if not media:
@@ -61,9 +62,16 @@ def _nothing(folder: str, count: int, media: list[str], request: Request) -> str
             f"{folder} holds {media.count(other):,} {other} files, "
             f"but the preset is for {request.medium}. Choose another with --preset."
         )
+    endings = names.str.extract(r"(\.\w+)$", expand=False).value_counts().index
+    listed = names[
+        names.str.contains(r"\.(?:csv|tsv|jsonl?|jsonl\.gz|scp|ark|npz|parquet)$")
+    ].tolist()
+    kind = None if listed else kinds.what_is(f"{folder}/{names.iloc[0]}")
     return (
-        f"{folder} holds no audio, images or .npy vectors among its {count:,} files. "
-        "If one of them is a manifest, give that as the source."
+        f"{folder} holds no audio, images or .npy vectors among its {count:,} files, which end in "
+        f"{some(endings) or 'no extension'}."
+        + (f" To read one of {some(listed)}, give it as the source." if listed else "")
+        + (f" {names.iloc[0]} is {kind}." if kind else "")
     )
 
 

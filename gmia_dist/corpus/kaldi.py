@@ -1,104 +1,113 @@
-"""A Kaldi data directory: `wav.scp`, `utt2spk` and perhaps `segments`."""
+"""Kaldi's lists: a data directory's `wav.scp`, `segments` and `utt2spk`, and `xvector.scp`."""
 
 import re
+from array import array
+from sys import intern
 
+import numpy as np
 import pandas as pd
 
-from gmia_dist.corpus import labels, listing
-from gmia_dist.corpus.recordings import Corpus, Request, find_files, shared_files
-from gmia_dist.corpus.spans import check_spans
+from gmia_dist.corpus import listing
+from gmia_dist.corpus.manifests import Manifest
+from gmia_dist.corpus.recordings import Request, shared_files
 from gmia_dist.corpus.tables import numbers, open_text, refuse
 from gmia_dist.errors import InputError
 from gmia_dist.text import clean_label
 
-ARCHIVE_OFFSET = re.compile(r".*\.ark:\d+")
+ARCHIVE_OFFSET = re.compile(r"(.*):(\d{1,15})")
+# The paths start from the recipe, which is usually two folders above the data.
+ADVICE = "Paths are relative to the list's folder, a folder above it, or the current folder."
 
 
-def read_kaldi(folder: str, request: Request) -> Corpus:
+def read_directory(folder: str, request: Request) -> Manifest:
     """The utterances of a data directory, named by their ids."""
-    if request.medium not in (None, "audio"):
-        raise InputError(
-            f"{folder} is a Kaldi directory of audio, but the preset is for {request.medium}"
-        )
     scp, segments, utt2spk = (f"{folder}/{name}" for name in ("wav.scp", "segments", "utt2spk"))
-    has_segments, has_speakers = listing.is_file(segments), listing.is_file(utt2spk)
-    entries = _read(scp, ["name", "path"], "<recording> <path>", counts={2}, splits=1)
-    rows = _segments(segments, entries) if has_segments else entries.assign(file=entries["name"])
-    listed = len(rows)
-    if excluded := request.excluded:
-        paths = rows["file"].map(entries.set_index("name")["path"])
-        pairs = zip(rows["name"], paths, strict=True)
-        rows = rows[[not (excluded(name) or excluded(path)) for name, path in pairs]]
-        if rows.empty:
-            raise InputError(f"--exclude leaves none of the {listed:,} utterances of {folder}")
-
-    rows = rows.join(_files(scp, entries[entries["name"].isin(rows["file"])]), on="file")
-    rows["session"] = rows["file"].where(shared_files(rows), "")
-    if request.pattern:
-        names = rows["name"].tolist()
-        rows["label"] = labels.by_pattern(folder, names, request.pattern, request.needs_labels)[0]
-    elif has_speakers:
-        speakers = _read(utt2spk, ["name", "label"], "<utterance> <speaker>", counts={2})
-        spoken = speakers["label"].map(clean_label).set_axis(speakers["name"])
-        rows["label"] = rows["name"].map(spoken).fillna("")
+    cells = entries = read_lines(scp, ["name", "path"], "<recording> <path>")
+    location, layout, lines = scp, "Kaldi data directory", entries.index.to_series()
+    if listing.is_file(segments):
+        cells, location, layout = _segments(segments, entries), segments, f"{layout} with segments"
+        lines = cells.pop("line")
+    used = entries.loc[lines[request.kept(cells)].unique()]
+    _refuse_commands(scp, used)
+    refuse(
+        scp,
+        used["name"][used["path"].str.fullmatch(r".*\.ark:\d+")],
+        "the entry for {} points into an archive",
+        "Write each recording to a file of its own with wav-copy, and list those.",
+    )
+    if not request.pattern and listing.is_file(utt2spk):
+        speakers = read_lines(utt2spk, ["name", "label"], "<utterance> <speaker>", counts={2})
+        cells["label"] = cells["name"].map(speakers.set_index("name")["label"]).fillna("")
         if request.needs_labels:
-            unknown, where = rows["name"][rows["label"] == ""], segments if has_segments else scp
-            refuse(where, unknown, "{} has no speaker", "Add it to utt2spk.")
-    elif request.needs_labels:
-        raise InputError(
-            f"{folder} has wav.scp but no utt2spk. Add one, or take the labels from the "
-            "utterance ids with --label-pattern."
-        )
-    layout = "Kaldi data directory" + (" with segments" if has_segments else "")
-    return Corpus("audio", layout, listed - len(rows), rows)
+            unknown = cells["name"][(cells["label"] == "") & request.kept(cells)]
+            refuse(location, unknown, "{} has no speaker", "Add it to utt2spk.")
+    unlabelled = f"{folder} has wav.scp but no utt2spk. Add one"
+    folders = listing.above(folder)
+    return Manifest(
+        location, layout, cells, folders, ADVICE, unlabelled, by_name=True, paths_at=(scp, lines)
+    )
 
 
-def _read(
-    location: str, columns: list[str], form: str, counts: set[int], splits: int = -1
+def read_script(location: str) -> Manifest:
+    """The entries of a script file, which are files or places in archives."""
+    cells = read_lines(location, ["name", "path"], "<utterance> <archive>:<offset>")
+    _refuse_commands(location, cells)
+    ranges = cells["name"][cells["path"].str.endswith("]")]
+    refuse(location, ranges, "the entry for {} is a range", "Copy the ranges out with copy-feats.")
+    paths, offsets = [], np.full(len(cells), np.nan)
+    for row, path in enumerate(cells.pop("path").tolist()):
+        if match := ARCHIVE_OFFSET.fullmatch(path):
+            path, offsets[row] = intern(match[1]), int(match[2])
+        paths.append(path)
+    cells = cells.assign(path=pd.Series(paths, cells.index, object), start=offsets, end=offsets + 1)
+    folders = listing.above(listing.parent(location))
+    return Manifest(
+        location, "Kaldi script file", cells, folders, ADVICE, by_name=True, in_bulk=True
+    )
+
+
+def read_lines(
+    location: str, columns: list[str], form: str, counts: set[int] | None = None
 ) -> pd.DataFrame:
+    """Lines that begin with an id. Without `counts` of fields, the last runs to the line's end."""
+    cells: list[str] = []
+    lines, wrong = array("q"), {}
     with open_text(location) as text:
-        split = (line.strip().split(None, splits) for line in text)
-        lines = {number: fields for number, fields in enumerate(split, 1) if fields}
+        for number, line in enumerate(text, 1):
+            if fields := line.strip().split(None, -1 if counts else len(columns) - 1):
+                if len(fields) not in (counts or {len(columns)}):
+                    wrong[number] = len(fields)
+                lines.append(number)
+                cells += [clean_label(fields[0]), *fields[1:], *[""] * (len(columns) - len(fields))]
     if not lines:
         raise InputError(f"{location} is empty")
-    wrong = pd.Series({n: len(fields) for n, fields in lines.items() if len(fields) not in counts})
-    refuse(location, wrong, "the number of fields is {}", f"Each line should be: {form}")
-    padded = [fields + [""] * (len(columns) - len(fields)) for fields in lines.values()]
-    rows = pd.DataFrame(padded, index=list(lines), columns=columns, dtype=object)
-    names = rows["name"] = rows["name"].map(clean_label)
+    refuse(location, pd.Series(wrong), "the number of fields is {}", f"Each line should be: {form}")
+    table = np.array(cells, dtype=object).reshape(-1, len(columns))
+    rows = pd.DataFrame(table, np.array(lines), columns, dtype=object)
+    names = rows["name"]
     refuse(location, names[names.duplicated()], "{} is listed again", "Ids must be unique.")
     return rows
 
 
 def _segments(location: str, entries: pd.DataFrame) -> pd.DataFrame:
     form = "<utterance> <recording> <start> <end> [<channel>]"
-    rows = _read(location, ["name", "file", "start", "end", "channel"], form, counts={2, 4, 5})
-    rows["file"] = rows["file"].map(clean_label)
-    unknown = rows["file"][~rows["file"].isin(entries["name"])]
-    refuse(location, unknown, "the recording {} is unknown", "Add it to wav.scp.")
+    rows = read_lines(location, ["name", "url", "start", "end", "channel"], form, counts={2, 4, 5})
+    ids = rows["url"].map(clean_label)
+    lines = ids.map(entries.index.to_series(entries["name"]))
+    refuse(location, ids[lines.isna()], "the recording {} is unknown", "Add it to wav.scp.")
     for column in ("start", "end", "channel"):
         rows[column] = numbers(location, rows[column])
     rows["end"] = rows["end"].mask(rows["end"] == -1)  # Kaldi's "to the end of the file"
-    check_spans(location, rows)
-    return rows
+    rows = rows.assign(line=lines, path=lines.map(entries["path"]))
+    return rows.assign(session=ids.where(shared_files(rows), "")).drop(columns="url")
 
 
-def _files(scp: str, entries: pd.DataFrame) -> pd.DataFrame:
-    names, paths = entries["name"], entries["path"]
+def _refuse_commands(location: str, entries: pd.DataFrame) -> None:
     refuse(
-        scp,
-        names[[path.endswith("|") or path.startswith("|") for path in paths]],
+        location,
+        entries["name"][[path.endswith("|") or path.startswith("|") for path in entries["path"]]],
         "the entry for {} is a shell command, and commands are never run",
         "Write '<recording> <path of the audio file>' instead. SPHERE, FLAC, MP3 and m4a are read "
         "as they are, at any rate, and a fifth field in `segments` picks a channel. That counts "
         "from 0: write 0 for sph2pipe's -c 1 or sox's remix 1, and 1 for -c 2 or remix 2.",
     )
-    refuse(
-        scp,
-        names[[bool(ARCHIVE_OFFSET.fullmatch(path)) for path in paths]],
-        "the entry for {} points into an archive",
-        "Write each recording to a file of its own with wav-copy, and list those.",
-    )
-    advice = "Paths are relative to the data directory, a folder above it, or the current folder."
-    # They start from the recipe, which is usually two folders above the data.
-    return find_files(scp, paths, listing.above(listing.parent(scp)), advice).set_index(names)

@@ -8,6 +8,8 @@ import pandas as pd
 
 from gmia_dist.corpus.listing import read_heads
 from gmia_dist.errors import InputError
+from gmia_dist.media.kinds import HEAD_BYTES, kind_of
+from gmia_dist.media.vectors import format_of
 
 EXTENSIONS = {
     "audio": "wav wave flac mp3 ogg oga opus sph nist wv1 wv2 aif aiff aifc au snd caf w64 rf64 "
@@ -16,10 +18,11 @@ EXTENSIONS = {
     "vectors": "npy",
     # Transcripts, notes and set-aside copies, which are not worth opening.
     "": "txt phn wrd lab textgrid trn stm ctm rttm srt vtt csv tsv json jsonl xml html md pdf log "
-    "aae xmp info ini db toml yaml scp ark zip gz tar bad bak orig old tmp part",
+    "aae xmp info ini db toml yaml scp ark npz parquet zip gz tar bad bak orig old tmp part",
 }
 MEDIA = [medium for medium in EXTENSIONS if medium]
 BY_EXTENSION = {ending: medium for medium, text in EXTENSIONS.items() for ending in text.split()}
+BULK = (".ark", ".npz", ".parquet")  # of vectors, which a folder of recordings passes over
 VIDEO = (".mov", ".mp4", ".webm", ".mkv", ".3gp")
 MAGIC = re.compile(
     rb"(?P<audio>RIFF....WAVE|RF64|fLaC|OggS|NIST_1A|FORM....AIF|ID3[\2-\4]|\.snd|caff\0|....ftypM4A)"
@@ -27,6 +30,17 @@ MAGIC = re.compile(
     rb"|(?P<vectors>\x93NUMPY)",
     re.DOTALL,
 )
+# What people give in place of a manifest, by its extension, and what they can do about it.
+OTHERS = {
+    "xlsx xlsm xls ods numbers": "a spreadsheet. Save it as CSV in UTF-8",
+    "pkl pickle joblib pt pth ckpt": "a pickle, which is never loaded. Use numpy.save instead",
+    "h5 hdf5 mat safetensors": "a file of named arrays. Save the vectors with numpy.savez",
+    "arrow feather": "an Arrow table. Save it as Parquet",
+    "db sqlite sqlite3": "a database. Export its table as CSV",
+    "rttm stm ctm textgrid": "a list of turns, with no paths. Write them as path,label,start,end",
+    "yaml yml toml": "a file of settings, or a manifest in YAML. Save a manifest as JSON or CSV",
+    "onnx": "a network. Name it with --set network=FILE",
+}
 MAGIC_BYTES = 16
 SAMPLED = 8  # files that are opened to learn what an unknown extension holds
 
@@ -47,6 +61,20 @@ def media_of(urls: Sequence[str], sizes: Sequence[int]) -> list[str]:
             for alike in unknown.pop(ending, ()):
                 media[alike] = str(match.lastgroup)
     return media
+
+
+def what_is(location: str) -> str | None:
+    """The words that follow "it is" for a file that was refused, unless it is just some text."""
+    ending = location.removesuffix(".gz").rpartition(".")[2].lower()
+    if kind := next((kind for ends, kind in OTHERS.items() if ending in ends.split()), None):
+        return kind
+    head = read_heads([location], HEAD_BYTES)[0]
+    if format_of(head) in ("ark", "parquet") or ending == "npz":
+        return "a file of vectors or a Parquet table, which can only be the source"
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return "text in UTF-16, and not UTF-8. Save it as CSV in UTF-8"
+    is_packed_text = location.endswith(".gz") and ending != "tar"
+    return None if is_packed_text or (kind := kind_of(head)) == "text" else kind
 
 
 def commonest(media: Iterable[str]) -> str | None:
@@ -76,10 +104,16 @@ def folder_medium(folder: str, names: Sequence[str], media: Sequence[str]) -> st
 def listed_medium(location: str, urls: pd.Series, sizes: pd.Series, asked: str | None) -> str:
     """The medium of the files that a list names."""
     first = ~urls.duplicated()
-    media = media_of(urls[first].to_numpy(), sizes[first].to_numpy())
+    files = urls[first].tolist()
+    media = media_of(files, sizes[first].to_numpy())
+    media = [
+        "vectors" if url.endswith(BULK) else kind for url, kind in zip(files, media, strict=True)
+    ]
     found = commonest(media)
     if asked and found and asked not in media:
         raise InputError(f"{location} lists {found} files, but the preset is for {asked}")
+    if not (found or asked) and format_of(read_heads(files[:1], HEAD_BYTES)[0]):
+        return "vectors"
     if not (medium := asked or found):
         raise InputError(
             f"{location} lists no file known as audio, an image or .npy vectors. "

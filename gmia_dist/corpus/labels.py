@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from sys import intern
 from typing import NamedTuple
 
-from gmia_dist.corpus.tables import some
 from gmia_dist.errors import InputError
-from gmia_dist.text import clean_label
+from gmia_dist.text import clean_label, some
 
 # Corpora that are known by the shape of their paths, whatever folders lie above.
 LAYOUTS = {
@@ -39,7 +38,13 @@ SESSION = re.compile(
 )
 NUMBERED = re.compile(r"(?i)[a-z]?\d{0,2}")
 FEW = 4  # top folders, which are as likely to be splits as people
-SUGGESTIONS = [r"^([^./]+)\.", r"^([^_/]+)_", r"^([^-/]+)-", r"^([^ /]+) ", r"([A-Za-z]+)\d*\.\w+$"]
+# Where a file's name may hold its label: each of its fields, all but the last, or its letters.
+FIELDS = [
+    *(rf"^{f'[^{mark}/]+{mark}' * n}([^{mark}./]+)[^/]*$" for mark in "_- " for n in range(6)),
+    r"([^/]+)[-_ ][^-_ /]+$",
+    r"([^\W\d_]+)\d*\.\w+$",
+]
+WHOLE_NAME = r"([^/]+)\.\w+$"
 TOP_FOLDER = "--label-pattern '^([^/]+)/'"
 
 
@@ -116,7 +121,7 @@ def by_folders(source: str, paths: Sequence[str]) -> Labels:
         hint = f" If {some(sorted(divisions))} are labels, add {TOP_FOLDER}." * (len(divisions) > 1)
         raise InputError(
             f"{source}: the recordings are not in a folder for each label.{hint}\n"
-            + _suggestion(paths)
+            + suggestion(paths)
         )
     sessions = [found[folder][1] for folder in folders]
     if len(set(labels) - {""}) == 1 and len(below := sorted(set(sessions) - {""})) > 1:
@@ -184,21 +189,26 @@ def _label_and_session(folder: str, divisions: set[str]) -> tuple[str, str]:
     return "", ""
 
 
-def _suggestion(paths: Sequence[str]) -> str:
-    names = [path.rpartition("/")[2] for path in paths]
-    for text in SUGGESTIONS:
-        if text.startswith("^") and list(paths) != names:
-            text = text.removeprefix("^") + "[^/]*$"
-        labels = _search(paths, re.compile(text)).labels
-        if all(labels) and 1 < len(distinct := sorted(set(labels))) < len(paths):
-            return (
-                f"If the file names hold the labels, try --label-pattern '{text}', "
-                f"which gives {some(distinct)}."
-            )
-    return (
-        f"If file names such as {names[0]} hold the labels, give --label-pattern a regular "
-        "expression whose group is the label, such as '^([^_]+)_'. Otherwise write a manifest."
+def suggestion(paths: Sequence[str]) -> str:
+    """A --label-pattern for each part of the names that could be the label."""
+    sample = paths[:: len(paths) // 10_000 + 1]
+    offers: dict[tuple[int, ...], tuple[str, list[str]]] = {}  # the first for each way to sort them
+    for text in [*FIELDS, WHOLE_NAME]:
+        found = _search(sample, re.compile(text)).labels
+        codes = {label: code for code, label in enumerate(dict.fromkeys(found))}
+        if all(found) and len(codes) > 1 and (len(codes) < len(found) or text == WHOLE_NAME):
+            offers.setdefault(tuple(map(codes.__getitem__, found)), (text, sorted(codes)))
+    if not offers:
+        return (
+            f"If names such as {paths[0]} hold the labels, give --label-pattern a regular "
+            "expression whose group is the label, such as '^([^_]+)_'."
+        )
+    likeliest = sorted(
+        offers.values(),
+        key=lambda offer: (len(offer[1]) == len(sample), "".join(offer[1]).isdigit()),
     )
+    lines = [f"  --label-pattern '{text}' gives {some(found)}" for text, found in likeliest]
+    return "\n".join(["If the names hold the labels, add one of these:", *lines])
 
 
 def session_below(path: str, label: str) -> str:

@@ -87,13 +87,15 @@ def read_heads(locations: Sequence[str], size: int) -> list[bytes]:
             with open_file(location) as file:
                 return file.read(size)
 
-    remote = any(map(is_url, locations))
-    return _concurrently(head, locations) if remote else [head(each) for each in locations]
+    return for_each(head, locations)
 
 
-def _concurrently(request: Callable[[str], T], urls: Sequence[str]) -> list[T]:
+def for_each(request: Callable[[str], T], locations: Sequence[str]) -> list[T]:
+    """Ask about each file, and about remote ones at the same time."""
+    if not any(map(is_url, locations)):
+        return list(map(request, locations))
     with ThreadPoolExecutor(CONCURRENT_REQUESTS) as pool:
-        return list(pool.map(request, urls))
+        return list(pool.map(request, locations))
 
 
 def _table(column: str, files: Iterable[tuple[str, int, str]]) -> pd.DataFrame:
@@ -180,7 +182,7 @@ def versions(locations: Sequence[str]) -> pd.DataFrame:
     for (scheme, *_), urls in by_host.items():
         # A web server has no listing, and a few files are not worth one of unknown size.
         if scheme.startswith("http") or len(urls) <= CONCURRENT_REQUESTS:
-            found.update(zip(urls, _concurrently(version, urls), strict=True))
+            found.update(zip(urls, for_each(version, urls), strict=True))
         else:
             folder = os.path.commonprefix(urls).rpartition("/")[0]  # noqa: RUF071 (cut at a slash)
             with reading(folder):

@@ -5,20 +5,31 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from gmia_dist.corpus import kinds, labels, listing
-from gmia_dist.corpus.recordings import Corpus, Request, find_files, part_names, shared_files
+from gmia_dist.corpus import kinds, labels
+from gmia_dist.corpus.recordings import (
+    Corpus,
+    Request,
+    ambiguous,
+    find_files,
+    part_names,
+    shared_files,
+)
 from gmia_dist.corpus.spans import check_spans, read_spans
-from gmia_dist.corpus.tables import EXTRA, find_table, numbers, refuse, some
+from gmia_dist.corpus.tables import EXTRA, numbers, refuse
 from gmia_dist.errors import InputError
 from gmia_dist.media import view
-from gmia_dist.text import clean_label
+from gmia_dist.text import clean_label, some
 
 log = logging.getLogger("gmia_dist")
 
 COLUMNS = {
-    "path": ["path", "file", "filename", "file_name", "filepath", "file_path"],
-    "label": ["label", "speaker", "speaker_id", "client_id", "person", "subject"],
+    "path": [
+        *["path", "file", "filename", "file_name", "filepath", "file_path", "wav", "wav_path"],
+        *["audio_filepath", "audio_file", "audio_path", "audio", "image_path", "image"],
+    ],
+    "label": ["label", "speaker", "speaker_id", "client_id", "person", "subject", "spk_id", "spk"],
     **{name: [name] for name in ["role", "session", "probe", "start", "end", *view.EYES]},
 }
 ROLES = {
@@ -29,33 +40,30 @@ ROLES = {
 
 @dataclass(frozen=True)
 class Manifest:
-    """Rows as some tool wrote them, under the names of `COLUMNS` and further ones."""
+    """Rows as some tool wrote them, under the names of `COLUMNS` and further ones.
+
+    A tool that gives its recordings ids has them in the column `name`.
+    """
 
     location: str
     layout: str
     cells: pd.DataFrame
     folders: list[str]  # to one of which the paths are relative
     advice: str = "Paths are relative to the manifest's folder."
+    unlabelled: str = ""  # what to say if labels are needed, and it has none
     commas: bool = False  # whether one may be a decimal mark
-
-
-def read_table(location: str) -> Manifest:
-    """Our manifest, or Common Voice's."""
-    table, folder = find_table(location, COLUMNS, required=["path"]), listing.parent(location)
-    # Common Voice leaves the quotes in its sentences unescaped, and keeps its audio in clips/.
-    if {"client_id", "sentence"} <= set(table.headings):
-        cells, folders = table.read(quoted=table.separator != "\t"), [f"{folder}/clips", folder]
-        advice = "Common Voice keeps its audio in clips/, beside the table."
-        return Manifest(location, "Common Voice table", cells, folders, advice)
-    layout = f"manifest with {some([name for name in table.headings if name], 12)}"
-    return Manifest(location, layout, table.read(), [folder], commas=table.commas)
+    by_name: bool = False  # whether ids say more than paths, and so are searched for labels
+    in_bulk: bool = False  # whether its labels may come in a list of their own
+    paths_at: tuple[str, pd.Series] | None = None  # the file and lines, if others, of the paths
 
 
 def read_manifest(manifest: Manifest, request: Request) -> Corpus:
     """The recordings that a manifest lists."""
     location, cells = manifest.location, _chosen(manifest.location, manifest.cells, request)
-    paths = cells["path"]
-    rows = find_files(location, paths, manifest.folders, manifest.advice)
+    where, paths = location, cells["path"]
+    if manifest.paths_at:
+        where, paths = manifest.paths_at[0], paths.set_axis(manifest.paths_at[1][cells.index])
+    rows = find_files(where, paths, manifest.folders, manifest.advice).set_axis(cells.index)
     medium = kinds.listed_medium(location, rows["url"], rows["size"], request.medium)
     if medium == "audio":
         rows = rows.assign(**read_spans(location, cells, rows["url"], manifest.commas))
@@ -65,27 +73,50 @@ def read_manifest(manifest: Manifest, request: Request) -> Corpus:
         cells = cells.rename(columns={EXTRA + name: name for name in view.BOX})
         cells = cells.rename(columns={name: EXTRA + name for name in ("start", "end")})
     rows = rows.assign(**_faces(location, cells, manifest.commas))
-    rows["name"] = part_names(paths, rows)
-    rows["label"], rows["session"] = _labels(location, cells, rows, request)
+    rows["name"] = _names(cells, rows, "row" if medium == "vectors" else "t")
+    rows["label"], rows["session"] = _labels(manifest, cells, rows["name"], request)
+    if medium == "audio":
+        rows["session"] = rows["session"].mask(
+            (rows["session"] == "") & shared_files(rows), cells["path"]
+        )
     rows["role"], rows["group"] = cells["role"], cells.get("probe", "")
     _check_labels(location, rows, request)
 
-    alike = rows[rows["url"].duplicated(keep=False)].drop(columns=["name", "size", "stamp"])
+    repeated = _repeats(rows)
     rows = rows.assign(**cells.filter(regex=f"^{EXTRA}"))
-    if len(repeated := alike.index[alike.duplicated()]):
-        log.warning("%s: passed over lines that repeat others: %s", location, some(repeated))
-        rows = rows.drop(repeated)
+    if repeated.any():
+        log.warning(
+            "%s: passed over lines that repeat others: %s", location, some(rows.index[repeated])
+        )
+        rows = rows[~repeated]
     return Corpus(medium, manifest.layout, len(manifest.cells) - len(rows), rows)
+
+
+def _names(cells: pd.DataFrame, rows: pd.DataFrame, span: str) -> pd.Series:
+    """A tool's own id where that fits one recording, and otherwise the path and the part."""
+    if "name" not in cells:
+        return pd.Series(part_names(cells["path"], rows, span), rows.index, object)
+    names = cells["name"].to_numpy(object, copy=True)
+    unfit = (names == "") | ambiguous(names, rows)
+    names[unfit] = part_names(cells["path"][unfit], rows[unfit], span)
+    return pd.Series(names, rows.index, object)
+
+
+def _repeats(rows: pd.DataFrame) -> NDArray[np.bool_]:
+    """Which rows say what an earlier one says."""
+    repeated = rows.filter(["url", "start"]).duplicated(keep=False).to_numpy(copy=True)
+    repeated[repeated] = rows[repeated].drop(columns=["name", "size", "stamp"]).duplicated()
+    return repeated
 
 
 def _chosen(location: str, cells: pd.DataFrame, request: Request) -> pd.DataFrame:
     """The rows that were asked for, with their roles."""
     if not (listed := len(cells)):
-        raise InputError(f"{location} has a header but no recordings")
+        raise InputError(f"{location} lists no recordings")
     paths = cells["path"]
     refuse(location, paths[paths == ""], "the path is empty", "Fill it in, or remove the row.")
     if request.excluded:
-        cells = cells[[not request.excluded(path) for path in paths]]
+        cells = cells[request.kept(cells)]
         if cells.empty:
             raise InputError(f"--exclude leaves none of the {listed:,} rows of {location}")
     cells = cells.assign(role=_roles(location, cells, request.role))
@@ -129,26 +160,25 @@ def _faces(location: str, cells: pd.DataFrame, commas: bool) -> dict[str, pd.Ser
 
 
 def _labels(
-    location: str, cells: pd.DataFrame, rows: pd.DataFrame, request: Request
-) -> tuple[list[str], pd.Series]:
-    paths = [clean_label(path).replace("\\", "/") for path in cells["path"].tolist()]
+    manifest: Manifest, cells: pd.DataFrame, names: pd.Series, request: Request
+) -> tuple[pd.Series, pd.Series]:
+    searched = (names if manifest.by_name else cells["path"]).tolist()
+    paths = [clean_label(path).replace("\\", "/") for path in searched]
+    location = manifest.location
     if request.pattern:
         found, below, _ = labels.by_pattern(location, paths, request.pattern, request.needs_labels)
     elif "label" in cells:
         found = list(map(clean_label, cells["label"].tolist()))
         below = list(map(labels.session_below, paths, found))
     elif request.needs_labels:
-        raise InputError(
-            f"{location} has no 'label' column. Add one, or take the labels from the paths "
-            "with --label-pattern."
-        )
+        problem = manifest.unlabelled or f"{location} has no 'label' column. Add one"
+        raise InputError(f"{problem}.\n{labels.suggestion(paths)}")
     else:
         found = below = [""] * len(paths)
-    sessions = pd.Series(below, index=cells.index, dtype=object)
-    sessions = sessions.mask((sessions == "") & shared_files(rows), cells["path"])
+    sessions = pd.Series(below, cells.index, object)
     if "session" in cells:
         sessions = cells["session"].map(clean_label).where(cells["session"] != "", sessions)
-    return found, sessions
+    return pd.Series(found, cells.index, object), sessions
 
 
 def _roles(location: str, cells: pd.DataFrame, default: str | None) -> pd.Series | str:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gmia_dist.corpus import listing
 from gmia_dist.corpus.tables import EXTRA, refuse
@@ -60,6 +61,14 @@ class Request:
     excluded: Callable[[str], object] | None
     role: str | None
     needs_labels: bool
+
+    def kept(self, cells: pd.DataFrame) -> NDArray[np.bool_]:
+        """Which rows are excluded by neither their path nor their id."""
+        kept = np.ones(len(cells), dtype=bool)
+        if self.excluded:
+            for _, column in cells.filter(["path", "name"]).items():
+                kept &= np.array([not (text and self.excluded(text)) for text in column], bool)
+        return kept
 
 
 def plain_path(path: str) -> str:
@@ -132,27 +141,32 @@ def _spellings(path: str) -> list[str]:
     return [*dict.fromkeys([*mixed, unicodedata.normalize("NFD", path)])]
 
 
-def part_names(paths: pd.Series, rows: pd.DataFrame) -> pd.Series:
+def part_names(paths: pd.Series, rows: pd.DataFrame, span: str) -> NDArray[np.object_]:
     """Ids such as `a.wav`, `a.wav#t=1.5,4&channel=1` and `a.jpg#box=10,20,90,120`."""
     names = paths.to_numpy(object, copy=True)
     marks = np.full(len(rows), "#", dtype=object)
-    for key, columns in {
-        "t": ["start", "end"],
-        "channel": ["channel"],
-        "box": BOX,
-        "eyes": EYES,
-    }.items():
+    parts = {span: ["start", "end"], "channel": ["channel"], "box": BOX, "eyes": EYES}
+    for key, columns in parts.items():
         if columns[0] in rows:
             values = rows[columns].to_numpy(np.float64)
             named = ~np.isnan(values).all(axis=1)
+            if key == "row" and (values[:, 1] == values[:, 0] + 1).all():
+                values = values[:, :1]
             if key == "eyes":  # they name a face only where nothing else tells it from another
-                faces = rows[columns].assign(name=names).drop_duplicates()["name"]
-                named &= pd.Index(names).isin(faces[faces.duplicated()])
+                named &= ambiguous(names, rows[columns])
             for row in np.flatnonzero(named):
                 text = ",".join(f"{n:.15g}" if n == n else "" for n in values[row].tolist())
                 names[row] += f"{marks[row]}{key}={text.rstrip(',')}"
             marks[named] = "&"
-    return pd.Series(names, index=rows.index, dtype=object)
+    return names
+
+
+def ambiguous(names: NDArray[np.object_], rows: pd.DataFrame) -> NDArray[np.bool_]:
+    """Which names are given to rows that differ."""
+    index = pd.Index(names, dtype=object)
+    shared = index.duplicated(keep=False)
+    distinct = rows[shared].assign(name=names[shared]).drop_duplicates()["name"]
+    return index.isin(distinct[distinct.duplicated()])
 
 
 def shared_files(rows: pd.DataFrame) -> pd.Series:

@@ -1,11 +1,12 @@
 """Which stretch and channel of an audio file a row means, whatever its headings and units."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from gmia_dist.corpus.listing import for_each
 from gmia_dist.corpus.tables import EXTRA, column_name, numbers, refuse
 from gmia_dist.errors import InputError
 from gmia_dist.locations import open_file, reading
@@ -34,13 +35,13 @@ def read_spans(location: str, cells: pd.DataFrame, urls: pd.Series, commas: bool
     }
     absent = pd.Series(np.nan, index=cells.index)
     start, end = times.get("start", absent), times.get("end", absent)
-    if "duration" in times:
-        end = end.fillna((start + times["duration"]).round(9))
+    if {"start", "duration"} <= times.keys():
+        end = end.fillna((start.fillna(0) + times["duration"]).round(9))
     rows = pd.DataFrame({"start": start, "end": end, "channel": _channels(location, cells, urls)})
     check_spans(location, rows)
     if times.keys() == {"duration"}:
         _check_whole(location, times["duration"], urls)
-    elif times:
+    elif any(cells[name].dtype.kind != "f" for name, _ in columns.values()):  # no tool's own
         _check_units(location, rows, urls)
     return rows
 
@@ -73,7 +74,7 @@ def _is_numeric(cells: pd.Series) -> bool:
 def _seconds(
     location: str, cells: pd.Series, unit: str, urls: pd.Series, commas: bool
 ) -> pd.Series:
-    if cells.dtype == object and ":" in "".join(cells.tolist()):
+    if cells.dtype.kind != "f" and ":" in "".join(cells.tolist()):
         clock = cells.str.extract(CLOCK).dropna(subset=1).fillna("0")
         seconds = clock.map(lambda text: float(text.replace(",", "."))) @ [3600, 60, 1]
         others = numbers(location, cells.drop(clock.index), commas)
@@ -83,11 +84,15 @@ def _seconds(
     if unit.startswith("frame"):
         refuse(location, given, f"{cells.name} counts frames, whose length is unknown", UNITS)
     if unit.startswith("sample"):
-        rates = urls.map({url: _header(url)[0] for url in urls[given.index].unique()})
+        rates = urls.map(_headers(urls[given.index].unique())["rate"])
         problem = f"{cells.name} counts samples, but the sample rate of {{}} cannot be read"
         refuse(location, urls[values.notna() & rates.isna()], problem, "Give seconds.")
         return values / rates
     return values / next((n for units, n in PER_SECOND.items() if re.fullmatch(units, unit)), 1)
+
+
+def _headers(urls: Sequence[str]) -> pd.DataFrame:
+    return pd.DataFrame(for_each(_header, urls), urls, ["rate", "seconds"], np.float64)
 
 
 def _header(url: str) -> tuple[float, float]:
@@ -105,8 +110,7 @@ def _header(url: str) -> tuple[float, float]:
 def _lengths(urls: pd.Series) -> pd.Series:
     """The seconds of each row's file, for the rows of a few files."""
     files = urls.unique()
-    sampled = {url: _header(url)[1] for url in files[:: len(files) // SAMPLED + 1]}
-    return urls.map(sampled).astype(np.float64).dropna()
+    return urls.map(_headers(files[:: len(files) // SAMPLED + 1])["seconds"]).dropna()
 
 
 def _check_units(location: str, rows: pd.DataFrame, urls: pd.Series) -> None:
@@ -132,6 +136,8 @@ def _check_whole(location: str, durations: pd.Series, urls: pd.Series) -> None:
 
 def _channels(location: str, cells: pd.DataFrame, urls: pd.Series) -> pd.Series | float:
     """Channels by number, or as the sides of a call. Other words describe the recording."""
+    if "channel" in cells:
+        return cells["channel"]
     if EXTRA + "channel" in cells and _is_numeric(cells[EXTRA + "channel"]):
         return numbers(location, cells[EXTRA + "channel"].rename("channel"))
     for name in cells.columns.intersection([EXTRA + "channel", EXTRA + "side"]):

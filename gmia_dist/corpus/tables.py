@@ -1,8 +1,10 @@
 """Tables and lists, as tools and spreadsheets save them. Rows are indexed by line number."""
 
 import csv
+import gzip
 import io
 import re
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,39 +15,33 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gmia_dist.corpus.kinds import what_is
 from gmia_dist.errors import InputError
 from gmia_dist.locations import open_file, reading
-from gmia_dist.text import clean_label
+from gmia_dist.text import clean_label, some
 
 MAX_LINE = 65_536  # bytes
 HEADER_LINES = 50  # within which the header lies, below any titles
 SEPARATORS = ("\t", ",", ";", "|", " ")  # a space stands for any run of white space
 MAX_COLUMNS = 4096
 CHUNK_CELLS = 1 << 20  # parsed at a time
-EXAMPLES = 5  # that a message lists
 TARGETS = (
-    dict.fromkeys(["1", "1.0", "true", "target", "tgt", "yes"], 1)
+    dict.fromkeys(["1", "1.0", "true", "target", "tgt", "yes", "genuine", "same"], 1)
     | dict.fromkeys(["0", "0.0", "false", "nontarget", "non-target", "imp", "impostor", "no"], 0)
-    | {"": -1}
+    | {"imposter": 0, "different": 0, "": -1}
 )
 LIST_PREAMBLE = re.compile(r"\s*|sep=.|#.*")
 EXTRA = "extra:"  # before the heading of each further column
 SAVE_AS = "Save it as CSV in UTF-8."
 
 
-def some(items: Sequence[object], most: int = EXAMPLES) -> str:
-    """The first few items, for a message."""
-    listed = ", ".join(map(str, items[:most]))
-    return listed if len(items) <= most else f"{listed} and {len(items) - most:,} more"
-
-
 def refuse(location: str, cells: pd.Series, problem: str, advice: str) -> None:
     """Raise an error about these cells, if there are any. `problem` has {} for the first."""
     if len(cells):
-        lines = cells.index.tolist()
-        others = f" The same goes for line{'s' * (len(lines) > 2)} {some(lines[1:])}."
+        lines, unit = cells.index.unique(), cells.index.name or "line"
+        others = f" The same goes for {unit} {some(lines[1:])}."
         raise InputError(
-            f"{location}, line {lines[0]}: {problem.format(cells.iloc[0])}\n"
+            f"{location}, {unit} {lines[0]}: {problem.format(cells.iloc[0])}\n"
             f"{advice}{others if len(lines) > 1 else ''}"
         )
 
@@ -64,7 +60,7 @@ class _Checked(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         chunk = self.file.read(min(len(buffer), MAX_LINE))
         if b"\0" in chunk:
-            raise InputError(f"{self.location} is not UTF-8 text. {SAVE_AS}")
+            raise _not_text(self.location, "")
         breaks = [at for at in (chunk.find(b"\n"), chunk.find(b"\r")) if at >= 0]
         self.run += min(breaks, default=len(chunk))
         if self.run > MAX_LINE:
@@ -78,15 +74,24 @@ class _Checked(io.RawIOBase):
 
 
 @contextmanager
-def open_text(location: str) -> Iterator[TextIO]:
-    """Open a text file, whatever ends its lines."""
-    with reading(location), open_file(location) as file:
+def open_text(location: str, long_lines: bool = False) -> Iterator[TextIO]:
+    """Open a text file, whatever ends its lines. One named `.gz` is unpacked."""
+    with reading(location), open_file(location) as stored:
+        file: Any = gzip.GzipFile(fileobj=stored) if location.endswith(".gz") else stored
         try:
-            checked = io.BufferedReader(_Checked(file, location), MAX_LINE)
+            checked = file if long_lines else io.BufferedReader(_Checked(file, location), MAX_LINE)
             yield io.TextIOWrapper(checked, encoding="utf-8-sig")
         except UnicodeDecodeError as error:
             near = error.object[max(error.start - 20, 0) : error.end].splitlines()[-1]
-            raise InputError(f"{location} is not UTF-8 text, at {near!r}. {SAVE_AS}") from error
+            raise _not_text(location, f", at {near!r}") from error
+        except (EOFError, zlib.error) as error:
+            raise InputError(f"{location} is damaged: {error}") from error
+
+
+def _not_text(location: str, where: str) -> InputError:
+    if kind := what_is(location):
+        return InputError(f"{location} is no table or list. It is {kind}.")
+    return InputError(f"{location} is not UTF-8 text{where}. {SAVE_AS}")
 
 
 def _first_lines(location: str) -> list[str]:
@@ -123,6 +128,22 @@ def name_columns(headings: Sequence[str], known: Mapping[str, Sequence[str]]) ->
     return [names.get(place, f"#{place}") for place in range(len(headings))]
 
 
+def as_cells(frame: pd.DataFrame, known: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """A table of any values as `Table.read` would give it."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, float) and value.is_integer():  # as whole numbers beside a NaN are
+            return str(int(value))
+        return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+
+    columns = {}
+    for place, name in enumerate(name_columns(list(map(str, frame.columns)), known)):
+        if not name.startswith("#"):
+            column = frame.iloc[:, place].astype(object)
+            columns[name] = [text(each) for each in column.where(column.notna(), "").tolist()]
+    return pd.DataFrame(columns, frame.index, dtype=object)
+
+
 @dataclass(frozen=True)
 class Table:
     """A table whose layout is known, and whose rows are yet to be read."""
@@ -138,6 +159,9 @@ class Table:
     def commas(self) -> bool:
         """Whether a comma may be a decimal mark."""
         return self.separator != ","
+
+    def first_rows(self) -> list[list[str]]:
+        return [_split(line, self.separator) for line in self.sample]
 
     def read(self, *, quoted: bool = True) -> pd.DataFrame:
         """The named columns as text without surrounding space, less the blank rows."""
@@ -156,7 +180,7 @@ class Table:
         """
         # Spare columns catch a cell too many, which pandas would drop or take for an index.
         width, spaced = len(self.names), self.separator == " "
-        sample = [_split(line, self.separator) for line in self.sample]
+        sample = self.first_rows()
         widest = min(max([width, *map(len, sample)]), width + MAX_COLUMNS)
         spares = [f"#{place}" for place in range(width, widest + 1)]
         names = self.names + spares
@@ -250,6 +274,8 @@ def find_table(location: str, known: Mapping[str, Sequence[str]], required: Sequ
     """The layout of a table that must have a header."""
     if table := find_header(location, known, required):
         return table
+    if kind := what_is(location):
+        raise InputError(f"{location} is no manifest. It is {kind}.")
     raise InputError(
         f"{location} has no header line that names {' and '.join(map(repr, required))}.\n"
         f"Its first line should be like: {','.join(list(known)[:3])}"

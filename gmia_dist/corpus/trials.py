@@ -2,6 +2,7 @@
 
 import logging
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -14,9 +15,9 @@ from gmia_dist.corpus import listing
 from gmia_dist.corpus.kinds import BY_EXTENSION
 from gmia_dist.corpus.recordings import Corpus, plain_path
 from gmia_dist.corpus.spans import SIDES
-from gmia_dist.corpus.tables import TARGETS, find_header, find_list, read_targets, refuse, some
+from gmia_dist.corpus.tables import TARGETS, find_header, find_list, read_targets, refuse
 from gmia_dist.errors import InputError
-from gmia_dist.text import clean_label
+from gmia_dist.text import clean_label, some
 
 log = logging.getLogger("gmia_dist")
 
@@ -24,15 +25,16 @@ COLUMNS = {
     name: headings.split()
     for name, headings in {
         "group": "enrol enroll enrolment enrollment enrol_id enroll_id model modelid model_id "
-        "reference gallery file1 path1 utt1 speaker label",
-        "probe": "probe probe_id test test_id segmentid file2 path2 utt2",
-        "target": "target targettype target_type is_target same label",
+        "reference gallery file1 file_x img1 image1 path1 utt1 speaker label",
+        "probe": "probe probe_id test test_id segmentid file2 file_y img2 image2 path2 utt2",
+        "target": "target targettype target_type is_target same issame is_same decision label",
         "group_side": "enrol_side enroll_side model_side side1",
         "probe_side": "side probe_side test_side side2",
         "channel": "channel",
     }.items()
 }
 CHANNELS = SIDES | {"0": 0, "1": 1}
+LFW_HEAD = re.compile(r"\d+(?: \d+)?|name1? imagenum1 .*")
 UNKNOWN_IDS = 100  # that one message names
 
 
@@ -74,7 +76,9 @@ def _are_sides(cells: pd.Series) -> bool:
 
 def _name_list(location: str, cells: pd.DataFrame) -> pd.DataFrame:
     """Name the columns of a list that has no header."""
-    cells = cells.assign(**{place: "" for place in "12" if place not in cells})
+    cells = cells.assign(**{place: "" for place in "123" if place not in cells})
+    if (pairs := _lfw_pairs(location, cells)) is not None:
+        return pairs
     if _are_sides(cells["2"]) and not cells["2"].isin(TARGETS).all():
         names = ["group", "probe", "probe_side", "target"]
     else:
@@ -86,6 +90,27 @@ def _name_list(location: str, cells: pd.DataFrame) -> pd.DataFrame:
     return cells.rename(columns=dict(zip(cells, names, strict=False)))
 
 
+def _lfw_pairs(location: str, cells: pd.DataFrame) -> pd.DataFrame | None:
+    """Lines of `name 1 4` for one person and `name 1 other 2` for two, below their count."""
+    if not (top := cells.head(100))["1"].iloc[1:].str.isdigit().any():
+        return None
+    counted = LFW_HEAD.fullmatch(" ".join(top.iloc[0]).strip().lower())
+    rows = cells[1:] if counted else cells
+    same = rows["3"] == ""
+    other, number = rows["0"].where(same, rows["2"]), rows["2"].where(same, rows["3"])
+    fits = rows["1"].str.isdigit() & number.str.isdigit()
+    # `name 4 1` could also be an enrolment id, a probe id and a target.
+    if fits.mean() <= 0.5 or not (counted or (~number.isin(TARGETS) & fits).mean() > 0.2):
+        return None
+    advice = "A line is like 'Ann_Lee 1 4' or 'Ann_Lee 1 Bo_Kim 2'."
+    refuse(location, rows["0"][~fits], "this is no pair of LFW's", advice)
+    photos = {
+        "group": rows["0"] + "_" + rows["1"].str.zfill(4) + ".jpg",
+        "probe": other + "_" + number.str.zfill(4) + ".jpg",
+    }
+    return pd.DataFrame(photos).assign(target=same.map({True: "1", False: "0"}))
+
+
 class _Finder:
     """Finds the rows of the recordings that an id in a trial list stands for."""
 
@@ -93,6 +118,14 @@ class _Finder:
         self.folder, self.audio = folder, corpus.medium == "audio"
         self.names: list[str] = corpus.recordings["name"].tolist()
         self.urls: list[str] = corpus.recordings["url"].tolist()
+        if (
+            corpus.medium == "vectors"
+        ):  # a row of a file may be named for the file that it came from
+            self.urls = (
+                corpus.recordings["url"]
+                .where(corpus.recordings["start"].isna(), corpus.recordings["name"])
+                .tolist()
+            )
         self.channels: list[int] = corpus.recordings["channel"].tolist()
         # A recording that a manifest lists in two roles is still one recording.
         self.by_name = {plain_path(self.names[row]): row for row in range(len(self.names))[::-1]}
@@ -120,6 +153,10 @@ class _Finder:
             return self.side_of(call, side)
         # Lists leave out the folders above, and VoxCeleb 2 lists as .wav what comes as .m4a.
         stem, extension = posixpath.splitext(path)
+        if (
+            joined := stem.replace("/", "-")
+        ) in self.by_name and "/" in stem:  # as Kaldi's recipes do
+            return [self.by_name[joined]]
         rows = self.ending_in(stem if BY_EXTENSION.get(extension[1:].lower()) else path)
         if len(rows) == 1:
             return rows
@@ -214,7 +251,7 @@ def apply_trials(corpus: Corpus, location: str) -> Corpus:
     halves = rows.index[len(recordings) :]
     rows["label"] = rows["label"].mask(rows.index.isin(halves[halves.duplicated()]), "")
     rows = rows.take(order).assign(role=new_roles, group=new_ids).reset_index(drop=True)
-    trials = _distinct(location, trials.assign(probe=trials["probe"].map(probe_ids)))
+    trials = once_each(location, trials.assign(probe=trials["probe"].map(probe_ids)))
     layout = f"{corpus.layout}; {len(trials):,} listed trials"
     return replace(corpus, layout=layout, recordings=rows, trials=trials.reset_index(drop=True))
 
@@ -234,7 +271,7 @@ def _check_ids(
         raise InputError("\n".join([*problems, f"The corpus's recordings have ids like {example}"]))
 
 
-def _distinct(location: str, trials: pd.DataFrame) -> pd.DataFrame:
+def once_each(location: str, trials: pd.DataFrame) -> pd.DataFrame:
     if not trials.duplicated(["group", "probe"]).any():
         return trials
     distinct = trials.drop_duplicates(["group", "probe", "target"])

@@ -53,7 +53,7 @@ def test_the_suggested_pattern_works(tree, form):
     folder = tree(**{form.format(who, n): GIF for who in ("ann", "bob") for n in (1, 2)})
     with pytest.raises(InputError) as error:
         read_corpus(folder)
-    pattern = re.search(r"try --label-pattern '(.*?)',", str(error.value))[1]
+    pattern = re.search(r"--label-pattern '(.*?)' gives ann, bob", str(error.value))[1]
     corpus = read_corpus(folder, label_pattern=pattern)
     assert corpus.medium == "image"
     assert corpus.recordings["label"].tolist() == ["ann", "ann", "bob", "bob"]
@@ -168,3 +168,21 @@ def test_live_photos_are_photos_and_other_videos_raise_a_question(tree):
     with pytest.raises(InputError, match="2 pictures and 2 videos"):
         read_corpus(folder / "b")
     assert len(read_corpus(folder / "b", medium="audio").recordings) == 2
+
+
+@pytest.mark.parametrize(
+    ("form", "people"),
+    [
+        ("{take}_{who}_0.wav", ["kit", "lou"]),
+        ("03-01-{take}-{who}.wav", ["11", "12"]),
+        ("{who}_000{take}.jpg", ["Ann_Lee", "Ann_Roe", "Bo_Lee"]),
+        ("{who}.jpg", ["Ann Lee", "Ann Roe", "Bo Kim"]),
+    ],
+)
+def test_every_plausible_field_of_a_name_is_offered(tree, form, people):
+    folder = tree(*(form.format(who=who, take=take) for who in people for take in range(3)))
+    with pytest.raises(InputError) as error:
+        read_corpus(folder)
+    offers = re.findall(r"--label-pattern '(.*?)' gives", str(error.value))
+    labels = [set(read_corpus(folder, label_pattern=each).recordings["label"]) for each in offers]
+    assert set(people) in labels

@@ -66,9 +66,64 @@ def test_many_chunks_agree_with_numpy(read, monkeypatch, late):
         ("score,target\n0,1,1\n1,0,0\n2,1,1\n", "line 2: more than 2 cells"),
         ("score,target\n0,1,1,1\n1,0,0,1\n", "line 2: more than 2 cells"),
         ("score,target\n", "no scores"),
-        ("score,label\n1,a\n", "no header line that names 'score' and 'target'"),
+        ("score,probe\n1,a\n", "does not say which are targets"),
+        ("a b 0.5\n", "give the trial list with --trials"),
+        ("a b target\n", "no header line that names 'score'"),
+        ("a b 0.5 target\na c high nontarget\na d 0.1 nontarget\n", "line 2: the score 'high'"),
     ],
 )
 def test_faults_are_named(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+TRIALS = [("7", "7", "12", 1.5), ("7", "007", "30", -2.25), ("007", "007", "30", 0.5)]
+
+
+def written(head, line):
+    rows = (
+        line.format(m=m, p=p, u=u, s=s, t=int(m == p), word="target" if m == p else "nontarget")
+        for m, p, u, s in TRIALS
+    )
+    return head + "\n".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("head", "line"),
+    [
+        pytest.param("", "{m} {u} {s:.5f} {word}", id="WeSpeaker"),
+        pytest.param("", "{m} {u} {s:.5f} {word} 21.3 19.8 0.31 0.29", id="WeSpeaker, normalised"),
+        pytest.param("", "{m} {u} {t} {s:f}", id="SpeechBrain"),
+        pytest.param("", "{t} {m} {u} {s}", id="VoxCeleb"),
+        pytest.param("", "{m} {p} {u} {s}", id="bob, four columns"),
+        pytest.param("", "{m} m{m} {p} {u} {s}", id="bob, five columns"),
+        ("bio_ref_subject_id,probe_subject_id,probe_key,score\n", "{m},{p},{u},{s}"),
+        ("bio_ref_reference_id,probe_reference_id,key,score\n", "{m},{p},{u},{s}"),
+        ("enroll,test,score,label\n", "{m},{u},{s},{t}"),
+    ],
+)
+def test_score_files_of_the_toolkits(read, head, line):
+    trials = read(written(head, line))
+    assert (trials.scores.tolist(), trials.targets.tolist()) == ([1.5, -2.25, 0.5], [1, 0, 1])
+    assert (trials.probes.tolist(), trials.labels.tolist()) == ([0, 1, 1], [1, 1, 0])
+
+
+def test_what_compute_eer_reads(read):
+    trials = read(written("", "{s} {word}"))
+    assert (trials.scores.tolist(), trials.targets.tolist()) == ([1.5, -2.25, 0.5], [1, 0, 1])
+
+
+def test_kaldi_scores_take_their_answers_from_the_trial_list(tree):
+    folder = tree(scores=written("", "{m} {u} {s}"), key="007 30 target\n7 30 nontarget\n")
+    assert read_scores(folder / "scores", trials=folder / "key").targets.tolist() == [-1, 0, 1]
+    tree(key="7 12 target\n007 12 nontarget\n")
+    with pytest.raises(InputError, match="key, line 2: the trial 007 12 has no score"):
+        read_scores(folder / "scores", trials=folder / "key")
+
+
+def test_further_columns_are_kept_when_asked_for(tree):
+    path = tree(s="score,target,Probe Sex,label\n1,1,f,a\n\n0,0, m,a\n2,0,,b\n") / "s"
+    by = read_scores(path, by=["probe sex", "label"]).by
+    assert (list(by["probe sex"]), list(by["label"])) == (["f", "m", ""], ["a", "a", "b"])
+    with pytest.raises(InputError, match="no column 'age', only target, probe_sex, label"):
+        read_scores(path, by=["age"])

@@ -123,3 +123,27 @@ def test_a_side_finds_a_recording_that_is_named_for_it(tree):
     folder = tree("c/ann/1.npy", "c/x/4_A.npy", "c/x/4_B.npy", key="model test side\nann 4 b\n")
     trials = read_corpus(folder / "c", trials=folder / "key").trials
     assert trials.to_numpy().tolist() == [["ann", "x/4_B.npy", -1, "4"]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "10\t300\nAnn_Lee\t1\t12\nAnn_Lee\t12\tBo\t1\n",
+        "1100\r\nAnn_Lee\t1\t12\r\nAnn_Lee\t12\tBo\t1\r\n",
+        "Ann_Lee 1 12\nAnn_Lee 12 Bo 1\n",
+        "name,imagenum1,imagenum2,\nAnn_Lee,1,12,\nAnn_Lee,12,Bo,1\n",
+        "file_x,file_y,Decision\nAnn_Lee_0001.jpg,Ann_Lee_0012.jpg,Yes\n"
+        "Ann_Lee_0012.jpg,Bo_0001.jpg,No\n",
+    ],
+)
+def test_pair_lists_of_lfw_and_deepface(tree, text):
+    photos = ["Ann_Lee/Ann_Lee_0001.jpg", "Ann_Lee/Ann_Lee_0012.jpg", "Bo/Bo_0001.jpg"]
+    folder = tree(*photos, pairs=text)
+    assert read_corpus(folder, trials=folder / "pairs").trials.iloc[:, :3].to_numpy().tolist() == [
+        ["Ann_Lee_0001.jpg", photos[1], 1],
+        ["Ann_Lee_0012.jpg", photos[2], 0],
+    ]
+
+
+def test_numbered_probes_are_no_lfw_pairs(read):
+    assert read("ann 3 0\nann 2 1\n")[1] == [["ann", "bob/3.wav", 0], ["ann", "ann/2.wav", 1]]

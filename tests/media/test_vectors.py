@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gmia_dist.errors import UnusableError
-from gmia_dist.media import vectors
+from gmia_dist.media import npy, vectors
 from gmia_dist.media.view import View
 
 MATRIX = np.arange(35).reshape(7, 5)
@@ -25,7 +25,7 @@ def read(content):
     "array", [MATRIX, MATRIX[1], MATRIX.astype(">f8"), np.asfortranarray(MATRIX, dtype="f2")]
 )
 def test_blocks_are_bounded_and_add_up_to_the_array(monkeypatch, array, limit):
-    monkeypatch.setattr(vectors, "BLOCK_VALUES", limit)
+    monkeypatch.setattr(npy, "BLOCK_VALUES", limit)
     blocks = read(saved(array))
     assert all(block.dtype == np.float32 and block.size <= limit for block in blocks)
     np.testing.assert_equal(np.concatenate(blocks), np.atleast_2d(array))
@@ -41,7 +41,12 @@ def test_blocks_are_bounded_and_add_up_to_the_array(monkeypatch, array, limit):
         (saved(MATRIX).replace(b"(7, 5), }" + b" " * 12, b"(7, 5000000000000), }"), "the limit"),
         (saved(np.array([{}, 1])), "object values"),
         (saved(MATRIX * 1j), "complex128 values"),
-        (saved(MATRIX[None]), "its shape"),
+        (saved(np.stack([MATRIX] * 2)), "its shape"),
+        (b"a \0BFV \4\xff\xff\xff\x7f", "truncated"),
+        (b"a \0BCM " + bytes(30), "compress=false"),
+        (b"a  [ 1 x ]\n", "not rows of numbers"),
+        (b"a  [ 1 2 ]\nb  [ 3 4 ]\n", "several recordings"),
+        (b"PK\3\4" + bytes(30), "damaged as a .npz"),
         (saved(MATRIX[:0]), "empty"),
         (saved(MATRIX * 0), "zero"),
         (saved(MATRIX * np.nan), "non-finite"),
@@ -52,3 +57,25 @@ def test_blocks_are_bounded_and_add_up_to_the_array(monkeypatch, array, limit):
 def test_unusable_files(content, cause):
     with pytest.raises(UnusableError, match=cause):
         read(content)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 5), (5, 1), (1, 5)])
+def test_axes_of_length_one_mean_nothing(shape):
+    assert read(saved(MATRIX[1].reshape(shape)))[0].tolist() == [[5, 6, 7, 8, 9]]
+
+
+def test_rows_past_the_end_are_refused():
+    with pytest.raises(UnusableError, match="it has 7 rows, and so none numbered 7"):
+        list(vectors.read_vectors(io.BytesIO(saved(MATRIX)), View(6, 8)))
+
+
+def test_a_packed_file_is_unpacked_once_until_it_changes(tmp_path, monkeypatch):
+    calls, real = [], npy.archived
+    monkeypatch.setattr(npy, "archived", lambda file: calls.append(1) or real(file))
+    for matrix in MATRIX, MATRIX[::-1, :4]:
+        np.savez_compressed(tmp_path / "e.npz", matrix)
+        for row in 5, 2:
+            with (tmp_path / "e.npz").open("rb") as file:
+                (block,) = vectors.read_vectors(file, View(row, row + 1))
+            assert block.tolist() == [matrix[row].tolist()]
+    assert len(calls) == 2
