@@ -8,20 +8,21 @@ import logging
 from typing import Unpack
 
 from gmia_dist.engine.options import LabelOptions, RunOptions, ScanOptions, StageOptions, checked
-from gmia_dist.locations import Location
+from gmia_dist.errors import InputError
+from gmia_dist.locations import Listed, Location
 from gmia_dist.outputs.score_file import evaluate_file, is_score_file
 from gmia_dist.outputs.summary import Summary, summarise
 
 logger = logging.getLogger("gmia_dist")
 
 
-def run(source: Location, store: Location, **options: Unpack[RunOptions]) -> Summary:
+def run(source: Listed, store: Location, **options: Unpack[RunOptions]) -> Summary:
     """Scan, extract, enroll, score and evaluate."""
     return _stages(store, "evaluate", checked(options, RunOptions), source=source)
 
 
-def scan(source: Location, store: Location, **options: Unpack[ScanOptions]) -> Summary:
-    """List the recordings of a folder, a manifest or a Kaldi data directory."""
+def scan(source: Listed, store: Location, **options: Unpack[ScanOptions]) -> Summary:
+    """List the recordings of a folder, a manifest, a DataFrame or a file of vectors."""
     return _stages(store, "scan", checked(options, ScanOptions), source=source)
 
 
@@ -40,7 +41,7 @@ def enroll(
 def score(
     store: Location,
     *,
-    probes: Location | None = None,
+    probes: Listed | None = None,
     strict: bool = False,
     **options: Unpack[LabelOptions],
 ) -> Summary:
@@ -51,11 +52,20 @@ def score(
 
 
 def evaluate(
-    store: Location, *, protocol: str | None = None, **options: Unpack[StageOptions]
+    store: Location,
+    *,
+    protocol: str | None = None,
+    trials: Location | None = None,
+    **options: Unpack[StageOptions],
 ) -> Summary:
-    """Measure the error rates of a store, or of any table with `score` and `target` columns."""
+    """Measure the error rates of a store, or of any tool's score file.
+
+    `trials` is the trial list of a score file that does not say which trials are targets.
+    """
     if is_score_file(store):
-        return evaluate_file(store, options.get("config"), options.get("settings"))
+        return evaluate_file(store, trials, options.get("config"), options.get("settings"))
+    if trials:
+        raise InputError("here --trials is for a score file. A store gets its list from `run`.")
     return _stages(store, "evaluate", checked(options, StageOptions) | {"protocol": protocol})
 
 
@@ -63,8 +73,8 @@ def _stages(
     store: Location,
     last: str,
     options: RunOptions,
-    source: Location | None = None,
-    probes: Location | None = None,
+    source: Listed | None = None,
+    probes: Listed | None = None,
 ) -> Summary:
     from gmia_dist.engine.running import from_source, from_store  # a score file needs no Zarr
 

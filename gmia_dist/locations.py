@@ -7,11 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PurePath
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, Union
 
 from gmia_dist.errors import GmiaError, InputError, import_extra
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 Location = str | os.PathLike[str]
+Listed: TypeAlias = Union[Location, "pd.DataFrame"]  # recordings: where they are, or a manifest
 
 URL = re.compile(r"[A-Za-z][\w+.:-]+://")
 CREDENTIALS = re.compile(

@@ -63,6 +63,7 @@ label_options = together(
     click.option(
         "--label-pattern", metavar="REGEX", help="Its first group, in a path, is the label."
     ),
+    click.option("--labels", metavar="FILE", help="The labels of a file of many vectors."),
     click.option("--exclude", metavar="GLOB", multiple=True, help="Pass over matching files."),
 )
 

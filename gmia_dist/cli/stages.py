@@ -80,11 +80,13 @@ def score(as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("store", metavar="STORE|SCORE_FILE")
+@click.option("--trials", metavar="FILE", help="The answers, for a score file that has none.")
 @together(protocol_option, stage_options)
 def evaluate(as_json: bool, **options: Any) -> None:
     """Measure error rates, of a store or of any tool's scores.
 
-    SCORE_FILE is a table with the columns score and target, and optionally probe and label.
+    SCORE_FILE is a table with the columns score and target, or a score file of WeSpeaker,
+    SpeechBrain, Kaldi or bob.
     """
     show(gmia_dist.evaluate(**options), as_json)
 

@@ -14,6 +14,7 @@ class StageOptions(ClusterOptions, total=False):
 
 class LabelOptions(StageOptions, total=False):
     label_pattern: str | None
+    labels: Location | None
     exclude: Sequence[str]
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from gmia_dist.engine.options import RunOptions
 from gmia_dist.engine.steps import STAGES, inputs_of, is_current, steps_to
 from gmia_dist.errors import InputError, StoreError
-from gmia_dist.locations import Location, locate
+from gmia_dist.locations import Listed, Location, locate
 from gmia_dist.presets import DEFAULT_PRESETS, FORGETTABLE
 from gmia_dist.settings import Settings, read_config
 from gmia_dist.stages import review
@@ -21,7 +21,7 @@ from gmia_dist.store.store import Store
 logger = logging.getLogger("gmia_dist")
 
 
-def from_source(source: Location, location: Location, last: str, options: RunOptions) -> Job:
+def from_source(source: Listed, location: Location, last: str, options: RunOptions) -> Job:
     """Scan a source, and run the stages after that up to `last`."""
     from gmia_dist.stages.scan import read_source, scan  # only scanning waits for pandas to load
 
@@ -41,10 +41,18 @@ def from_source(source: Location, location: Location, last: str, options: RunOpt
 
     known = preset or (kept.preset if kept and not replace else None)
     medium = known and settings_for(known).front_end.medium  # and a mistyped setting fails now
-    reading = options.get("label_pattern"), options.get("exclude") or (), options.get("trials")
+    reading = options.get("label_pattern"), options.get("labels"), options.get("exclude") or ()
     began = time.perf_counter()
     scanned = read_source(
-        store, state, source, medium, *reading, options.get("add", False), replace, forget
+        store,
+        state,
+        source,
+        medium,
+        *reading,
+        options.get("trials"),
+        options.get("add", False),
+        replace,
+        forget,
     )
     same_medium = kept is not None and kept.front_end.medium == scanned.corpus.medium
     if scanned.others and not same_medium:
@@ -63,17 +71,19 @@ def from_source(source: Location, location: Location, last: str, options: RunOpt
 
 
 def from_store(
-    location: Location, stage: str, options: RunOptions, probes: Location | None = None
+    location: Location, stage: str, options: RunOptions, probes: Listed | None = None
 ) -> Job:
     """Run one stage, and before it any earlier one that is out of date."""
-    reading = options.get("label_pattern"), options.get("exclude") or ()
+    reading = options.get("label_pattern"), options.get("labels"), options.get("exclude") or ()
     with open_job(location, options) as job:
         if probes is not None:
             from gmia_dist.stages.scan import scan_probes
 
             scan_probes(job, probes, *reading)
         elif any(reading):
-            raise InputError("--label-pattern and --exclude apply to --probes, which is not given")
+            raise InputError(
+                "--labels, --label-pattern and --exclude apply to --probes, which is not given"
+            )
         elif stage == "score":
             _forget_search(job)
         advance(job, stage, stage, options)

@@ -1,5 +1,6 @@
 """Error rates of any tool's score file."""
 
+import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +11,10 @@ from gmia_dist.evaluation.metrics import Trials, measure
 from gmia_dist.locations import is_url
 from gmia_dist.outputs.summary import Summary
 from gmia_dist.settings import Settings, read_config
+
+logger = logging.getLogger("gmia_dist")
+
+REVERSED_EER = 0.55  # chance gives 0.5
 
 
 def is_score_file(location: str | os.PathLike[str]) -> bool:
@@ -24,6 +29,7 @@ def is_score_file(location: str | os.PathLike[str]) -> bool:
 
 def evaluate_file(
     path: str | os.PathLike[str],
+    answers: str | os.PathLike[str] | None,
     config: str | os.PathLike[str] | None,
     changes: Mapping[str, Any] | None,
 ) -> Summary:
@@ -33,11 +39,17 @@ def evaluate_file(
     if config:
         settings = settings.changed({"evaluate": read_config(config).get("evaluate", {})})
     costs = settings.changed(changes or {}).evaluate
-    table = read_scores(path)
+    table = read_scores(path, trials=answers)
     trials = Trials.known(table.scores, table.targets, table.probes, table.labels, table.labels)
     measured = measure(lambda function: function(trials), costs, llr=True)
     if measured is None:
         raise InputError(f"{path}: error rates need rows with target 1 and rows with target 0")
+    if measured[0].eer > REVERSED_EER:
+        logger.warning(
+            "the scores in %s look reversed: targets score lower than impostors. Higher must mean "
+            "more alike, so negate distances. Or are 1 and 0 swapped?",
+            path,
+        )
     description = f"the pairs in {path}"
     if unknown := len(table.scores) - len(trials.scores):
         description += f", without {unknown:,} whose target is empty"

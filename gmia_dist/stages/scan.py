@@ -12,7 +12,7 @@ import pandas as pd
 
 from gmia_dist.corpus import Corpus, read_corpus
 from gmia_dist.errors import InputError
-from gmia_dist.locations import Location, is_url, locate
+from gmia_dist.locations import Listed, Location, is_url, locate
 from gmia_dist.stages.job import Job
 from gmia_dist.stages.review import census, review_scan
 from gmia_dist.store.layout import KINDS, Source, State
@@ -36,9 +36,10 @@ class Scanned:
 def read_source(
     store: Store,
     state: State,
-    location: Location,
+    location: Listed,
     medium: str | None,
     label_pattern: str | None,
+    labels: Location | None,
     exclude: Sequence[str],
     trials: Location | None,
     add: bool,
@@ -46,7 +47,7 @@ def read_source(
     forget: Collection[str],
 ) -> Scanned:
     """Read a source, with the options that the store remembers for it where none are given."""
-    url = locate(location)
+    url = _address(location, add)
     known = {source.url: source for source in state.sources if add or not replace}
     before = known.pop(url, None)
     kept = before if before and not replace else Source(url)
@@ -56,6 +57,7 @@ def read_source(
         ((exclude,) if isinstance(exclude, str) else tuple(exclude))
         or (() if "exclude" in forget else kept.exclude),
         locate(trials) if trials else None if "trials" in forget else kept.trials,
+        locate(labels) if labels else None if "labels" in forget else kept.labels,
     )
     if known and before is None and not add:
         options = shlex.join(["--replace", *next(iter(known.values())).options()])
@@ -94,14 +96,32 @@ def scan(job: Job, scanned: Scanned) -> None:
 
 
 def scan_probes(
-    job: Job, location: Location, label_pattern: str | None, exclude: Sequence[str]
+    job: Job,
+    location: Listed,
+    label_pattern: str | None,
+    labels: Location | None,
+    exclude: Sequence[str],
 ) -> None:
     """Record the recordings that are to be scored in place of the source's probes."""
     medium = job.settings.front_end.medium
     corpus = read_corpus(
-        location, medium=medium, role="probe", label_pattern=label_pattern, exclude=exclude
+        location,
+        medium=medium,
+        role="probe",
+        label_pattern=label_pattern,
+        labels=labels,
+        exclude=exclude,
     )
-    job.state.published["search_recordings"] = _put_recordings(job.store, locate(location), corpus)
+    job.state.published["search_recordings"] = _put_recordings(
+        job.store, _address(location), corpus
+    )
+
+
+def _address(source: Listed, further: bool = False) -> str:
+    """What a store knows a source by. A DataFrame stands for the last one, unless it is added."""
+    if not isinstance(source, pd.DataFrame):
+        return locate(source)
+    return f"dataframe://{fingerprint(source.to_csv()) if further else 'main'}"
 
 
 def _with_table(store: Store, source: Source, corpus: Corpus) -> Source:
@@ -110,11 +130,12 @@ def _with_table(store: Store, source: Source, corpus: Corpus) -> Source:
     return msgspec.structs.replace(source, layout=corpus.layout + passed, table=table)
 
 
-def _read(location: Location, source: Source, medium: str | None) -> Corpus:
+def _read(location: Listed, source: Source, medium: str | None) -> Corpus:
     return read_corpus(
         location,
         medium=medium,
         label_pattern=source.label_pattern,
+        labels=source.labels,
         exclude=source.exclude,
         trials=source.trials,
     )

@@ -149,13 +149,14 @@ class Source(msgspec.Struct, frozen=True):
     label_pattern: str | None = None
     exclude: tuple[str, ...] = ()
     trials: str | None = None
+    labels: str | None = None  # the list of them, for a file of many vectors
     layout: str = ""
     table: str = ""  # the path of its own recordings, before they join those of other sources
 
     def options(self) -> list[str]:
         """How it was read, as the words of a command line."""
         given = [("--label-pattern", self.label_pattern), ("--trials", self.trials)]
-        given += [("--exclude", glob) for glob in self.exclude]
+        given += [("--labels", self.labels), *(("--exclude", glob) for glob in self.exclude)]
         return [word for option, value in given if value for word in (option, value)]
 
 

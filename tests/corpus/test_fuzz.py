@@ -23,7 +23,8 @@ SAMPLES = {
     "wespeaker": "a 1.wav 0.5 target\nb 1.wav -0.25 nontarget\n",
     "nemo": '{"audio_filepath": "c/a/1.wav", "offset": 0, "duration": 2, "label": "a"}\n'
     '{"audio_filepath": "c/b/1.wav", "label": 7}\n',
-    "speechbrain": '{"u": {"wav": "c/a/1.wav", "spk_id": "a"},\n"v": {"wav": "c/b/1.wav", "spk_id": "b"}}',
+    "speechbrain": '{"u": {"wav": "c/a/1.wav", "spk_id": "a"},\n'
+    '"v": {"wav": "c/b/1.wav", "spk_id": "b"}}',
     "cuts": '{"id": "c", "start": 0, "duration": 9, "type": "MonoCut", "supervisions": ['
     '{"id": "u", "start": 0, "duration": 1, "channel": 0, "speaker": "a"}, '
     '{"id": "v", "start": 1, "duration": 1, "speaker": "b"}], '
