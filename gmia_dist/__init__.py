@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from gmia_dist.comparing.running import compare as compare
     from gmia_dist.errors import GmiaError as GmiaError
     from gmia_dist.estimator import GMIA as GMIA
-    from gmia_dist.gallery.loaded import identify as identify
-    from gmia_dist.gallery.loaded import verify as verify
+    from gmia_dist.gallery.asking import Gallery as Gallery
+    from gmia_dist.gallery.asking import identify as identify
+    from gmia_dist.gallery.asking import verify as verify
+    from gmia_dist.gallery.editing import add as add
+    from gmia_dist.gallery.editing import remove as remove
     from gmia_dist.matrix import gmia as gmia
     from gmia_dist.matrix import solve as solve
     from gmia_dist.outputs.export import export as export
@@ -35,7 +38,8 @@ _MODULES = {
     "estimator": ["GMIA"],
     "matrix": ["gmia", "solve"],
     "outputs.page": ["report"],
-    "gallery.loaded": ["identify", "verify"],
+    "gallery.asking": ["Gallery", "identify", "verify"],
+    "gallery.editing": ["add", "remove"],
     "outputs.export": ["export"],
     "outputs.summary": ["Summary", "info"],
     "outputs.view": ["open"],

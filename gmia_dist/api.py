@@ -32,10 +32,15 @@ def extract(store: Location, *, strict: bool = False, **options: Unpack[StageOpt
 
 
 def enroll(
-    store: Location, *, background: Location | None = None, **options: Unpack[StageOptions]
+    store: Location,
+    *,
+    background: Location | None = None,
+    keep_model: bool | None = None,
+    **options: Unpack[StageOptions],
 ) -> Summary:
     """Make a signature for each label. `background` is a store whose model to use."""
-    return _stages(store, "enroll", checked(options, StageOptions) | {"background": background})
+    model = RunOptions(background=background, keep_model=keep_model)
+    return _stages(store, "enroll", checked(options, StageOptions) | model)
 
 
 def score(

@@ -11,5 +11,7 @@ PRESETS = {  # the built-in ones, each with its front end
 ENTRY_POINTS = "gmia_dist.presets"  # the group under which other packages add theirs
 DEFAULT_PRESETS = {"audio": "speech", "image": "faces", "vectors": "vectors"}
 PROTOCOLS = ("folds", "alternate", "leave-one-out", "none")
-# What a store remembers.
-FORGETTABLE = ("exclude", "label-pattern", "labels", "trials", "settings", "probes")
+FORGETTABLE = (  # what a store remembers
+    *("exclude", "label-pattern", "labels", "trials"),
+    *("settings", "probes", "added", "removed"),
+)

@@ -27,6 +27,7 @@ class BackgroundSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True
 
     store: str = ""  # take the model from this store instead of learning one
     listed: bool = False  # let a trial list's files inform the model, unless they are probes
+    keep: bool = False  # enrol under the store's present model, whatever has changed
 
 
 class Validation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

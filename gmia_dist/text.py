@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 # Soft hyphens, zero-width spaces and marks of direction. Joiners spell words, and so stay.
 INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
@@ -20,6 +21,18 @@ def some(items: Sequence[object], most: int = 5) -> str:
     """The first few items, for a message."""
     listed = ", ".join(map(str, items[:most]))
     return listed if len(items) <= most else f"{listed} and {len(items) - most:,} more"
+
+
+def once_each(messages: Iterable[tuple[str, str]]) -> list[str]:
+    """A line for each file and its message, but only one for a message that many files share."""
+    sharing = defaultdict(list)
+    for name, message in messages:
+        sharing[message].append(name)
+    return [
+        f"{name}: {message}"
+        for message, names in sharing.items()
+        for name in (names if len(names) <= 5 else [f"{len(names):,} files ({some(names, 3)})"])
+    ]
 
 
 def printable(text: str) -> str:

@@ -59,9 +59,9 @@ def unreadable(paths, code=errno.EACCES):
 def full_disk(client, here=None, on_workers=None):
     """Fail every write to a store after so many, in this process and in each worker."""
     _allow(here)
-    client.run(_allow, on_workers)
+    client and client.run(_allow, on_workers)
     try:
         yield
     finally:
         _allow(None)
-        client.run(_allow, None)
+        client and client.run(_allow, None)

@@ -67,13 +67,15 @@ label_options = together(
     click.option("--exclude", metavar="GLOB", multiple=True, help="Pass over matching files."),
 )
 
+preset_option = click.option(
+    "--preset",
+    metavar="NAME",
+    callback=_preset,
+    help=f"{', '.join(PRESETS)}, or another package's.  [default: by the kind of file]",
+)
+
 source_options = together(
-    click.option(
-        "--preset",
-        metavar="NAME",
-        callback=_preset,
-        help=f"{', '.join(PRESETS)}, or another package's.  [default: by the kind of file]",
-    ),
+    preset_option,
     label_options,
     click.option("--trials", metavar="FILE", help="Score only the pairs in this trial list."),
     click.option("--add", is_flag=True, help="Keep the store's other sources."),
@@ -94,8 +96,15 @@ protocol_option = click.option(
 )
 
 
-background_option = click.option(
-    "--background", metavar="STORE", help="Take the background model from this store."
+background_options = together(
+    click.option(
+        "--background", metavar="STORE", help="Take the background model from this store."
+    ),
+    click.option(
+        "--keep-model/--new-model",
+        default=None,
+        help="Keep the background model from now on, so that exports stay comparable; or not.",
+    ),
 )
 
 

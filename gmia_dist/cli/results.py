@@ -1,11 +1,12 @@
-"""The commands that read a store, and need no cluster."""
+"""The commands that ask a store, or change one label of it. They need no cluster."""
 
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import gmia_dist
-from gmia_dist.cli.options import json_option, show, together
+from gmia_dist.cli.options import json_option, preset_option, settings_options, show, together
+from gmia_dist.text import once_each
 
 if TYPE_CHECKING:
     from gmia_dist.gallery.verdicts import Decisions
@@ -17,8 +18,13 @@ def _eyes(_: click.Context, __: click.Parameter, text: str | None) -> tuple[floa
     return None if text is None else tuple(map(click.FLOAT, numbers))
 
 
-decision_options = together(
+file_options = together(
     click.argument("files", metavar="FILE...", nargs=-1, required=True),
+    click.option("--channel", type=click.IntRange(0), help="The channel of a call, from 0."),
+    click.option("--eyes", metavar="X,Y,X,Y", callback=_eyes, help="Where a face's eyes are."),
+)
+decision_options = together(
+    file_options,
     click.option(
         "--false-accept-rate",
         "--far",
@@ -27,8 +33,6 @@ decision_options = together(
         show_default=True,
         help="The fraction of impostors that may pass.",
     ),
-    click.option("--channel", type=click.IntRange(0), help="The channel of a call, from 0."),
-    click.option("--eyes", metavar="X,Y,X,Y", callback=_eyes, help="Where a face's eyes are."),
     json_option,
 )
 
@@ -38,7 +42,10 @@ decision_options = together(
 @click.option("--top", type=click.IntRange(1), default=5, show_default=True, help="Labels to list.")
 @decision_options
 def identify(as_json: bool, **options: Any) -> None:
-    """Name the best labels for each file, or answer "unknown"."""
+    """Name the best labels for each file, or answer "unknown".
+
+    A FILE may be a folder, a manifest, or part of a file, as in call.wav#t=3,9.
+    """
     _show_decisions(gmia_dist.identify(**options), as_json)
 
 
@@ -49,6 +56,24 @@ def identify(as_json: bool, **options: Any) -> None:
 def verify(as_json: bool, **options: Any) -> None:
     """Accept or reject each file as LABEL's."""
     _show_decisions(gmia_dist.verify(**options), as_json)
+
+
+@click.command()
+@click.argument("store")
+@click.argument("label")
+@together(file_options, preset_option, settings_options, json_option)
+def add(as_json: bool, **options: Any) -> None:
+    """Enrol LABEL, or more recordings of LABEL. Nobody else's signature changes."""
+    show(gmia_dist.add(**options), as_json)
+
+
+@click.command()
+@click.argument("store")
+@click.argument("labels", metavar="LABEL...", nargs=-1, required=True)
+@json_option
+def remove(as_json: bool, **options: Any) -> None:
+    """Erase people from STORE, and keep later runs from enrolling them again."""
+    show(gmia_dist.remove(**options), as_json)
 
 
 @click.command()
@@ -88,8 +113,8 @@ def check(store: str, repair: bool, as_json: bool) -> None:
 
 def _show_decisions(decisions: "Decisions", as_json: bool) -> None:
     show(decisions, as_json)
-    if unusable := [f"{each.file}: {each.cause}" for each in decisions.results if each.cause]:
+    if unusable := once_each((each.file, each.cause) for each in decisions.results if each.cause):
         raise gmia_dist.GmiaError("\n".join(unusable))
 
 
-COMMANDS = [identify, verify, export, info, check]
+COMMANDS = [identify, verify, add, remove, export, info, check]

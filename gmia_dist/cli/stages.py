@@ -6,7 +6,7 @@ import click
 
 import gmia_dist
 from gmia_dist.cli.options import (
-    background_option,
+    background_options,
     cluster_options,
     json_option,
     label_options,
@@ -33,7 +33,7 @@ def demo(as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("source")
 @click.argument("store")
-@together(source_options, protocol_option, background_option, strict_option, stage_options)
+@together(source_options, protocol_option, background_options, strict_option, stage_options)
 def run(as_json: bool, **options: Any) -> None:
     """Scan, extract, enroll, score and evaluate.
 
@@ -63,7 +63,7 @@ def extract(as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("store")
-@together(background_option, stage_options)
+@together(background_options, stage_options)
 def enroll(as_json: bool, **options: Any) -> None:
     """Make a signature for each label."""
     show(gmia_dist.enroll(**options), as_json)

@@ -26,7 +26,12 @@ class ScanOptions(LabelOptions, total=False):
     forget: Sequence[str]  # of `presets.FORGETTABLE`
 
 
+class AddOptions(StageOptions, total=False):
+    preset: str | None
+
+
 class RunOptions(ScanOptions, total=False):
+    keep_model: bool | None
     protocol: str | None
     background: Location | None
     strict: bool

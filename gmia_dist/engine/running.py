@@ -15,7 +15,7 @@ from gmia_dist.stages import review
 from gmia_dist.stages.enroll import copy_signatures
 from gmia_dist.stages.job import Job
 from gmia_dist.stages.reading import keep_networks
-from gmia_dist.store.layout import State
+from gmia_dist.store.layout import ADDED, State
 from gmia_dist.store.store import Store
 
 logger = logging.getLogger("gmia_dist")
@@ -55,11 +55,14 @@ def from_source(source: Listed, location: Location, last: str, options: RunOptio
         forget,
     )
     same_medium = kept is not None and kept.front_end.medium == scanned.corpus.medium
-    if scanned.others and not same_medium:
+    added = ADDED in state.published and "added" not in forget
+    if (scanned.others or added) and not same_medium:
         raise InputError(f"{store.url} holds another kind of recording. Use a new store.")
     usual = kept.preset if kept and same_medium else DEFAULT_PRESETS[scanned.corpus.medium]
     with Job(store, seen, settings_for(known or usual), options) as job:
         job.confirmed = replace
+        job.state.removed = [] if "removed" in forget else job.state.removed
+        job.state.unpublish(*[ADDED] * (not added))
         _shelve(job, kept)
         with _timed(job, "scan", began):
             scan(job, scanned)
@@ -102,6 +105,13 @@ def open_job(location: Location, options: RunOptions) -> Job:
     return Job(store, state, changed(settings), options)
 
 
+def new_job(location: Location, options: RunOptions, usual: Callable[[], str]) -> Job:
+    """A job on a store that has no settings yet. `usual` gives the preset if none is named."""
+    store, (preset, changed) = Store(location), _changes(options)
+    settings = changed(Settings.from_dict({"preset": preset or usual()}))
+    return Job(store, None, settings, options)
+
+
 def advance(job: Job, first: str, last: str, options: RunOptions) -> None:
     """Bring the results up to `last` up to date, and publish them."""
     job.strict, steps = options.get("strict", False), steps_to(last)
@@ -110,7 +120,14 @@ def advance(job: Job, first: str, last: str, options: RunOptions) -> None:
     for result, step in steps.items():
         with _timed(job, step.stage, time.perf_counter()):
             bring_up(job, result, asked=STAGES.index(step.stage) >= STAGES.index(first))
+    galleries = [state.published.get("gallery") for state in (job.seen, job.state)]
+    models = {job.store.attributes(path)["model_id"] for path in galleries if path}
     job.commit()
+    if len(models) > 1:
+        logger.warning(
+            "the background model is new, so signatures that were exported earlier do not compare "
+            "with these. With --keep-model, later runs keep it."
+        )
     if "gallery" in steps:
         copy_signatures(job)
     # The objects of later stages are left alone: they may be the work of an interrupted run.
@@ -124,8 +141,10 @@ def bring_up(job: Job, result: str, asked: bool = False) -> None:
         return
     indexing, stale = "extract" in step.sections, not is_current(state, result)
     if asked and not stale:
+        attributes = job.store.attributes(state.published[result])
         borrows = result == "gallery" and job.settings.background.store
-        stale = bool(job.index(result).attributes["retries"] if indexing else borrows)
+        edited = attributes.get("edited") and not job.settings.background.keep
+        stale = bool(attributes.get("retries") or borrows or edited)
     if stale:
         state.published[result] = step.make(job)
         state.inputs[result] = inputs_of(state, result)
@@ -167,6 +186,8 @@ def _changes(options: RunOptions) -> tuple[str | None, Callable[[Settings], Sett
     preset, assigned = options.get("preset") or in_file, dict(options.get("settings") or {})
     if protocol := options.get("protocol"):
         assigned["validation.protocol"] = protocol
+    if (keep := options.get("keep_model")) is not None:
+        assigned["background.keep"] = keep
     if background := options.get("background"):
         assigned["background.store"] = background
 

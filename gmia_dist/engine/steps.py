@@ -2,15 +2,16 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from gmia_dist.stages.enroll import enroll
 from gmia_dist.stages.evaluate import evaluate
-from gmia_dist.stages.extract import extract, extract_search
+from gmia_dist.stages.extract import extract
 from gmia_dist.stages.job import Job
 from gmia_dist.stages.score import score
 from gmia_dist.store.gallery import versions
-from gmia_dist.store.layout import State
+from gmia_dist.store.layout import ADDED, State
 from gmia_dist.store.store import fingerprint
 
 
@@ -24,7 +25,9 @@ class Step(NamedTuple):
 
 STEPS = {
     "recordings": Step("scan", None, [], [], ["recordings", "trials"]),
-    "index": Step("extract", extract, ["recordings"], ["extract"], ["index", "parts", "networks"]),
+    "index": Step(
+        "extract", extract, ["recordings", ADDED], ["extract"], ["index", "parts", "networks"]
+    ),
     "gallery": Step(
         "enroll",
         enroll,
@@ -32,7 +35,9 @@ STEPS = {
         ["enroll", "background", "validation"],
         ["galleries", "templates", "models"],
     ),
-    "search": Step("score", extract_search, ["search_recordings", "index"], ["extract"], []),
+    "search": Step(
+        "score", partial(extract, result="search"), ["search_recordings", "index"], ["extract"], []
+    ),
     "scores": Step(
         "score", score, ["gallery", "index", "search"], ["validation"], ["scores", "blocks"]
     ),
@@ -55,6 +60,7 @@ def inputs_of(state: State, result: str) -> str:
         [state.published.get(name) for name in step.results],
         [settings[name] for name in ["preset", *step.sections]],
         networks,
+        state.removed,
         versions(settings),
     )
 

@@ -1,137 +1,130 @@
-"""Who is this, and is it who they claim? Answered in this process, with no cluster."""
+"""One published gallery, and the way from what it is given to its answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from difflib import get_close_matches
 from functools import cached_property
+from typing import BinaryIO
 
 import numpy as np
 
-from gmia_dist.engine.steps import warn_if_out_of_date
 from gmia_dist.errors import InputError, MissingExtraError, UnusableError
 from gmia_dist.frontends.extraction import Source
-from gmia_dist.gallery.inputs import Files, Input, inputs
-from gmia_dist.gallery.verdicts import Candidate, Decision, Decisions, judge, threshold_of
-from gmia_dist.locations import Location
-from gmia_dist.media.view import COLUMNS, Eyes, View
-from gmia_dist.scoring.method import Floats, Recording
+from gmia_dist.gallery.inputs import Input
+from gmia_dist.gallery.search import Top, search
+from gmia_dist.gallery.verdicts import Decision, Decisions, decide
+from gmia_dist.media.view import COLUMNS, Eyes
+from gmia_dist.scoring.method import Floats, Group, Recording
 from gmia_dist.stages.reading import Reader, views
-from gmia_dist.store.gallery import PROBE_BYTES, StoredGallery
+from gmia_dist.store.gallery import PROBE_BYTES, StoredGallery, Tile
 from gmia_dist.store.index import Index
 from gmia_dist.store.layout import State
 from gmia_dist.store.store import Store
 from gmia_dist.text import clean_label
 
 FILES_AT_ONCE = 64
+SEARCH_BYTES = 64 << 20  # of probes that share one pass over the gallery
 NO_EYES = "the gallery's faces are framed by their eyes. Give --eyes, or a manifest that has them"
 
 
-def identify(
-    store: Location,
-    files: Files,
-    *,
-    top: int = 5,
-    false_accept_rate: float = 0.01,
-    channel: int | None = None,
-    eyes: Eyes | None = None,
-) -> Decisions:
-    """The `top` labels for each file, and the best one if it is good enough.
-
-    A stranger is taken for somebody, rather than called unknown, at `false_accept_rate`.
-    """
-    return _decide(store, None, files, top, false_accept_rate, View(channel=channel, eyes=eyes))
-
-
-def verify(
-    store: Location,
-    label: str,
-    files: Files,
-    *,
-    false_accept_rate: float = 0.01,
-    channel: int | None = None,
-    eyes: Eyes | None = None,
-) -> Decisions:
-    """Accept or reject each file as `label`'s. An impostor is accepted at `false_accept_rate`."""
-    return _decide(store, label, files, 1, false_accept_rate, View(channel=channel, eyes=eyes))
-
-
-def _decide(
-    location: Location, claim: str | None, files: Files, top: int, rate: float, view: View
-) -> Decisions:
-    store, files = Store(location), list(files) if isinstance(files, Iterator) else files
-    return store.snapshot(lambda state: Loaded(store, state).decide(claim, files, top, rate, view))
-
-
 class Loaded:
-    """One published gallery."""
+    """Threads may share it. Its templates are read for each search, unless it is told to `hold`."""
 
     def __init__(self, store: Store, state: State) -> None:
-        self.stored = StoredGallery.at(store, store.result(state, "gallery", "enroll"))
+        self.stored = StoredGallery.published(store, state)
         self.store, self.state, self.front_end = store, state, self.stored.backend().front_end
-        warn_if_out_of_date(state, "gallery")
         self.reader = Reader.of(self.front_end, store, self.stored.attributes["networks"])
-        self.scorer = self.stored.scorer()
+        self.scorer, self.calibration = self.stored.scorer(), self.stored.calibration
         self.labels = store.get(self.stored.path, "label")["label"]
+        self.held: dict[str, Tile] = {}
 
-    def decide(
-        self, claim: str | None, files: Files, top: int, rate: float, view: View
-    ) -> Decisions:
+    def hold(self, earlier: "Loaded | None") -> None:
+        """Read all that answers need, but for the parts that an earlier gallery holds."""
+        known = earlier.held if earlier else {}
+        for path, _ in self.stored.attributes["templates"]:
+            self.held[path] = known.get(path) or self.stored.part(path)
+        self.reader = self.reader._replace(loaded=self.reader.extractor())
+        self._known_eyes  # noqa: B018
+
+    def decide(self, given: Sequence[Input], claim: str | None, top: int, rate: float) -> Decisions:
+        """Identify each recording, or with a `claim` verify it."""
         if not 0 < rate < 1:
             raise InputError(f"the false-accept rate is a fraction between 0 and 1, not {rate}")
         claim = None if claim is None else clean_label(str(claim))
-        wanted = None if claim is None else np.array([self.position(claim)])
-        labels, scorer = self.labels if wanted is None else self.labels[wanted], self.scorer
-        threshold, note = threshold_of(scorer, self.stored.calibration, rate, len(labels))
-        given, results = list(inputs(files, self.front_end.medium, view)), []
-        for first in range(0, len(given), FILES_AT_ONCE):
-            found = list(self._probes(given[first : first + FILES_AT_ONCE], claim))
+        position = None if claim is None else self.position(claim)
+        results: list[Decision] = []
+        waiting: list[Decision] = []
+        probes: list[Floats] = []
+        for first in range(0, max(1, len(given)), FILES_AT_ONCE):
+            found = list(self._read(given[first : first + FILES_AT_ONCE], claim))
             results += [result for result, _ in found]
-            if scored := [(result, probe) for result, probe in found if probe is not None]:
-                probes = np.concatenate([probe for _, probe in scored])
-                scores = scorer.reported(scorer.raw_scores(probes, wanted))
-                for (result, _), row in zip(scored, scores, strict=True):
-                    best = np.argsort(-row, kind="stable")[: max(1, top)]
-                    judge(result, [Candidate(labels[n], float(row[n])) for n in best], threshold)
+            waiting += [result for result, group in found if group]
+            if groups := [group for _, group in found if group]:
+                probes.append(self.scorer.method.probes(groups, self.scorer.model))
+            if first + FILES_AT_ONCE >= len(given) or sum(p.nbytes for p in probes) > SEARCH_BYTES:
+                rows = np.concatenate(probes or [np.empty((0, 0), np.float32)])
+                threshold, note = self.judge(waiting, rows, position, top, rate)
+                waiting, probes = [], []
         return Decisions(results, rate, threshold, note)
 
-    def position(self, label: str) -> int:
-        if not (found := self.labels == label).any():
-            close = ", ".join(get_close_matches(label, self.labels[:10_000]) or self.labels[:3])
-            raise InputError(
-                f"{self.store.url} has no label {label!r}. It has, for instance: {close}"
-            )
-        return int(found.argmax())
+    def judge(
+        self, results: list[Decision], probes: Floats, claim: int | None, top: int, rate: float
+    ) -> tuple[float | None, str]:
+        """Fill in the results of these probes. A `claim` is a position in the gallery."""
+        best, labels = self.best(probes, claim, top), len(self.labels)
+        claimed = claim is not None
+        return decide(self.scorer, self.calibration, results, probes, best, rate, labels, claimed)
 
-    def _probes(
-        self, given: Sequence[Input], claim: str | None
-    ) -> Iterator[tuple[Decision, Floats | None]]:
-        """An answer to fill in for each face or file, and its probe unless it is unusable."""
-        framed = self.stored.attributes["eyes"] and not self.front_end.several
+    def best(self, probes: Floats, claim: int | None, top: int) -> Top:
+        if claim is None and len(probes):
+            tiles: Iterable[Tile] = self.held.values() or self.stored.tiles()
+            return search(self.scorer, probes, tiles, self.labels, max(1, top))
+        path, row = self.stored.place(claim := claim or 0)
+        if path in self.held:
+            tile = self.held[path][0][row : row + 1], self.held[path][1][row : row + 1]
+        else:
+            tile = self.stored.part(path, slice(row, row + 1))
+        found = search(self.scorer, probes, [tile], self.labels[claim : claim + 1], 1)
+        return found._replace(position=found.position + claim)
+
+    def position(self, label: str) -> int:
+        if label not in self._positions:
+            close = ", ".join(get_close_matches(label, self.labels[:10_000]) or self.labels[:3])
+            url = self.store.url
+            raise InputError(f"{url} has no label {label!r}. It has, for instance: {close}")
+        return self._positions[label]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {clean_label(label): position for position, label in enumerate(self.labels)}
+
+    def _read(self, given: Sequence[Input], claim: str | None) -> Iterator[tuple[Decision, Group]]:
+        """An answer to fill in for each face or file, and its segments unless it is unusable."""
         with ExitStack() as stack:
-            sources: list[Source | Exception] = []
+            sources: list[Source | OSError] = []
+            files: dict[str, BinaryIO] = {}  # which several recordings may share
             for each in given:
-                view = each.view
-                if framed and view.eyes is None:
-                    view = view._replace(eyes=self._known_eyes.get(each.url))
+                view = each.view._replace(eyes=each.view.eyes or self._known_eyes.get(each.url))
                 try:
-                    file = stack.enter_context(each.open())
+                    file = files.get(each.url) if each.url else None
+                    files[each.url] = file = file or stack.enter_context(each.open())
                     sources.append(Source(file, view, main_only=claim is not None))
                 except OSError as error:
                     sources.append(error)
             read = iter(self.reader.read([s for s in sources if isinstance(s, Source)]))
             for each, source in zip(given, sources, strict=True):
                 try:
-                    if isinstance(source, Exception):
+                    if isinstance(source, OSError):
                         raise source
                     faces = self.front_end.faces(self._segments(next(read)))
                 except (UnusableError, MissingExtraError, OSError) as error:
                     cause = getattr(error, "strerror", None) or str(error)
-                    yield Decision(each.name, "unusable", claim, cause=cause), None
+                    yield Decision(each.name, "unusable", claim, cause=cause), []
                     continue
-                reason = NO_EYES if framed and source.view.eyes is None else None
+                reason = NO_EYES if self.needs_eyes and source.view.eyes is None else None
                 for box, segments in faces[: None if claim is None else 1]:
-                    probe = self.scorer.method.probes([[Recording(segments)]], self.scorer.model)
-                    yield Decision(each.name, "undecided", claim, reason=reason, box=box), probe
+                    result = Decision(each.name, "undecided", claim, reason=reason, box=box)
+                    yield result, [Recording(segments)]
 
     def _segments(self, blocks: Iterator[Floats]) -> Floats:
         kept, size, width = [], 0, self.stored.attributes["width"]
@@ -143,13 +136,18 @@ class Loaded:
                 break
         return np.concatenate(kept)[: PROBE_BYTES // (4 * width)]
 
+    @property
+    def needs_eyes(self) -> bool:
+        return self.stored.attributes["eyes"] and not self.front_end.several
+
     @cached_property
     def _known_eyes(self) -> dict[str, Eyes | None]:
         """The eyes of each file that the store's own manifest lists with one face."""
-        if "index" not in self.state.published:
-            return {}
-        listed = Index(self.store, self.state.published["index"]).recordings
         eyes: dict[str, Eyes | None] = {}
-        for url, view in zip(listed["url"], views({n: listed[n] for n in COLUMNS}), strict=True):
-            eyes[url] = view.eyes if eyes.get(url, view.eyes) == view.eyes else None
+        if self.needs_eyes and "index" in self.state.published:
+            listed = Index(self.store, self.state.published["index"]).recordings
+            for url, view in zip(
+                listed["url"], views({n: listed[n] for n in COLUMNS}), strict=True
+            ):
+                eyes[url] = view.eyes if eyes.get(url, view.eyes) == view.eyes else None
         return eyes

@@ -5,10 +5,12 @@ from typing import Literal
 import msgspec
 import numpy as np
 
+from gmia_dist.gallery.search import Top
 from gmia_dist.media.view import Box
 from gmia_dist.scoring.calibration import Calibration
+from gmia_dist.scoring.method import Floats
 from gmia_dist.store.gallery import Scorer
-from gmia_dist.text import printable
+from gmia_dist.text import once_each, printable
 
 Verdict = Literal["accept", "reject", "identified", "unknown", "undecided", "unusable"]
 
@@ -35,8 +37,7 @@ class Decision(msgspec.Struct):
             return printable(f"{self.file}: unusable: {self.cause}")
         verdict = self.label if self.decision == "identified" else self.decision
         scores = ", ".join(f"{each.label} {each.score:.3f}" for each in self.candidates)
-        reason = f": {self.reason}" if self.reason else ""
-        return printable(f"{self.file}: {verdict} ({scores}){reason}")
+        return printable(f"{self.file}: {verdict} ({scores})")
 
 
 class Decisions(msgspec.Struct):
@@ -48,10 +49,39 @@ class Decisions(msgspec.Struct):
     note: str
 
     def __repr__(self) -> str:
-        return "\n".join([*map(repr, self.results), self.note])
+        lines = [repr(each) for each in self.results if not each.cause]
+        lines += once_each((e.file, f"unusable: {e.cause}") for e in self.results if e.cause)
+        lines += once_each((each.file, each.reason) for each in self.results if each.reason)
+        return "\n".join(map(printable, [*lines, self.note]))
 
 
-def threshold_of(
+def decide(
+    scorer: Scorer,
+    calibration: Calibration | None,
+    results: list[Decision],
+    probes: Floats,
+    top: Top,
+    rate: float,
+    labels: int,
+    claimed: bool,
+) -> tuple[float | None, str]:
+    """Fill in each probe's result, in a gallery of so many labels. Gives a threshold and a note."""
+    threshold, note = _threshold(scorer, calibration, rate, 1 if claimed else labels)
+    scores = scorer.reported(top.score).tolist()
+    for result, names, row in zip(results, top.label.tolist(), scores, strict=True):
+        result.candidates, result.score = list(map(Candidate, names, row)), row[0]
+        if threshold is None or result.reason:
+            result.decision = "undecided"
+        elif claimed:
+            result.decision = "accept" if row[0] > threshold else "reject"
+        elif row[0] > threshold:
+            result.decision, result.label = "identified", names[0]
+        else:
+            result.decision = "unknown"
+    return threshold, note
+
+
+def _threshold(
     gallery: Scorer, calibration: Calibration | None, rate: float, labels: int
 ) -> tuple[float | None, str]:
     if calibration is None or not calibration.supports(rate):
@@ -65,15 +95,3 @@ def threshold_of(
     return threshold, (
         f"Scores are {kind}. Threshold {threshold:.3f}, for a false-accept rate of {rate * 100:g}%."
     )
-
-
-def judge(result: Decision, candidates: list[Candidate], threshold: float | None) -> None:
-    result.candidates, result.score = candidates, candidates[0].score
-    if threshold is None or result.reason:
-        result.decision = "undecided"
-    elif result.label is not None:
-        result.decision = "accept" if result.score > threshold else "reject"
-    elif result.score > threshold:
-        result.decision, result.label = "identified", candidates[0].label
-    else:
-        result.decision = "unknown"

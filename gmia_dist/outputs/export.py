@@ -34,6 +34,7 @@ class Exported(msgspec.Struct):
     format: str
     path: str
     count: int
+    model_id: str | None  # of the background model. Signatures compare only under the same one
 
     def __repr__(self) -> str:
         return f"wrote {self.count:,} {self.what} to {self.path}"
@@ -61,7 +62,9 @@ def export(store: Location, what: str, path: Location, *, format: str | None = N
         result = ("scores", "score") if what == "scores" else ("gallery", "enroll")
         count = _WRITERS[what][chosen](opened, opened.result(state, *result), target)
         warn_if_out_of_date(state, result[0])
-        return Exported(what, chosen, str(target), count)
+        gallery = state.published.get("gallery")
+        model = gallery and opened.attributes(gallery)["model_id"]
+        return Exported(what, chosen, str(target), count, model)
 
     return opened.snapshot(write)
 
@@ -137,6 +140,7 @@ def _signatures_npz(store: Store, gallery: str, path: Path) -> int:
     labels, features = arrays.pop("label"), store.attributes(gallery)["features"]
     rows = (signature for _, signature in _signatures(store, gallery))
     signatures = np.fromiter(rows, (np.float32, (features,)), len(labels))
+    arrays["model_id"] = np.array(store.attributes(gallery)["model_id"])
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, label=labels.tolist(), signature=signatures, **arrays)
     return len(labels)

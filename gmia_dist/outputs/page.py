@@ -52,7 +52,7 @@ def report(store: Location, output: Location | None = None) -> Report:
 
     def render(state: State) -> str:
         check_output(opened, state, output)
-        opened.result(state, "recordings", "run")
+        opened.result(state, "index" if "index" in state.published else "recordings", "run")
         if "metrics" in state.published:
             warn_if_out_of_date(state, "metrics")
         return _render(_contents(opened, state))

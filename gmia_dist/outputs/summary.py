@@ -30,6 +30,8 @@ class Summary(msgspec.Struct, kw_only=True):
     preset: str | None = None
     sources: dict[str, str] = {}  # each with what was understood of its layout
     remembered: list[str] = []  # options that later commands apply unless told to `--forget` them
+    added: int = 0  # recordings that `add` was given
+    removed: list[str] = []  # labels that `remove` erased, which later runs pass over
     recordings: int | None = None
     roles: dict[str, int] = {}
     labels: int | None = None
@@ -39,6 +41,7 @@ class Summary(msgspec.Struct, kw_only=True):
     empty_labels: list[str] = []  # left with no usable recording
     duplicates: list[tuple[str, str]] = []  # a probe, and the enrolled recording that it repeats
     signatures: int | None = None
+    model_id: str | None = None  # signatures compare only under the same background model
     calibrated: bool | None = None
     probes: str | None = None  # the source that was last given to `score`, in place of the store's
     scores: int | None = None
@@ -72,6 +75,10 @@ class Summary(msgspec.Struct, kw_only=True):
             rows.append(
                 ("remembered", f"{shlex.join(self.remembered)} (`run --forget` clears them)")
             )
+        if self.added:
+            rows.append(("added", f"{self.added:,} recordings, by `add` (until --forget added)"))
+        if self.removed:
+            rows.append(("removed", f"{some(self.removed)} (until --forget removed)"))
         if self.recordings is not None:
             roles = ", ".join(f"{count:,} {role}" for role, count in self.roles.items() if count)
             rows.append(("recordings", f"{self.recordings:,} of {self.labels:,} labels: {roles}"))
@@ -126,6 +133,7 @@ def summarise(store: Store, state: State) -> Summary:
     from gmia_dist.engine.steps import out_of_date
     from gmia_dist.settings import Settings
     from gmia_dist.store.index import Index
+    from gmia_dist.store.layout import ADDED
 
     summary = Summary(
         store=store.url,
@@ -139,10 +147,16 @@ def summarise(store: Store, state: State) -> Summary:
     for change in Settings.from_dict(state.settings).changes() if state.settings else []:
         summary.remembered += ["--set", change]
     found = {name: store.attributes(path) for name, path in state.published.items()}
-    if scanned := found.get("recordings"):
-        counted = scanned if "index" in summary.out_of_date else found.get("index", scanned)
+    scanned = found.get("recordings", {})
+    stale = scanned and "index" in summary.out_of_date
+    if counted := scanned if stale else found.get("index", scanned):
         summary.roles, summary.labels = counted["roles"], counted["labels"]
-        summary.recordings, summary.examples = sum(summary.roles.values()), scanned["examples"]
+        summary.recordings, summary.examples = (
+            sum(summary.roles.values()),
+            scanned.get("examples", {}),
+        )
+    summary.removed = state.removed
+    summary.added = store.length(state.published[ADDED]) if ADDED in found else 0
     if index := found.get("index"):
         summary.segments, summary.empty_labels = index["segments"], index["emptied"]
     for name in ("index", "search"):
@@ -153,7 +167,7 @@ def summarise(store: Store, state: State) -> Summary:
     if path := state.published.get("search_recordings"):
         summary.probes = store.array(f"{path}/source")[:1][0]
     if gallery := found.get("gallery"):
-        summary.signatures = gallery["labels"]
+        summary.signatures, summary.model_id = gallery["labels"], gallery["model_id"]
         summary.calibrated = gallery["calibration"] is not None
     if scores := found.get("scores"):
         summary.scores, summary.protocol = scores["pairs"], scores["protocol"]

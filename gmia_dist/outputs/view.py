@@ -60,6 +60,7 @@ def _dataset(store: Store, state: State) -> xr.Dataset:
         labels, gallery = store.get(path), StoredGallery.at(store, path)
         shape = len(labels["label"]), gallery.attributes["features"]
         whole = da.from_delayed(delayed(partial(_signatures, gallery))(), shape, "f4")
+        dataset.attrs["model_id"] = gallery.attributes["model_id"]
         dataset.coords["label"] = labels.pop("label")
         dataset["signature"] = (("label", "feature"), whole)
         dataset.update({name: ("label", values) for name, values in labels.items()})

@@ -106,18 +106,32 @@ def borrowed(job: Job) -> StoredGallery:
             f"{error}\n{job.store.url} takes its background model from there. Name another store "
             "with --background, or learn one here with --set background.store="
         ) from error
-    ours = job.settings.to_dict()
-    networks = {name: job.state.published[name] for name in job.settings.front_end.networks()}
-    theirs = dict(lent.attributes["settings"])
-    theirs["extract"] = theirs["extract"] | lent.attributes["networks"]
-    ours["extract"] |= networks
-    for section in ("preset", "extract", "enroll"):
-        if theirs[section] != ours[section]:
-            raise InputError(
-                f"the background model of {other.url} was made with {section} = {theirs[section]}, "
-                f"and this store has {ours[section]}. Use the same in both."
-            )
+    if difference := _difference(job, lent):
+        raise InputError(f"the background model of {other.url} {difference}. Use the same in both.")
     return lent
+
+
+def kept(job: Job) -> StoredGallery | None:
+    """The store's own gallery, if its background model is to stay."""
+    if not (job.settings.background.keep and "gallery" in job.state.published):
+        return None
+    gallery = StoredGallery.published(job.store, job.state)
+    if difference := "is of another release" if gallery.is_outdated else _difference(job, gallery):
+        raise InputError(f"the background model cannot be kept: it {difference}. Use --new-model.")
+    return gallery
+
+
+def _difference(job: Job, gallery: StoredGallery) -> str:
+    """How the settings of a gallery's model are not the job's. A network counts by its hash."""
+    ours, theirs = job.settings.to_dict(), dict(gallery.attributes["settings"])
+    ours["extract"] |= {
+        name: job.state.published[name] for name in job.backend.front_end.networks()
+    }
+    theirs["extract"] = theirs["extract"] | gallery.attributes["networks"]
+    for name in ("preset", "extract", "enroll"):
+        if theirs[name] != ours[name]:
+            return f"was made with {name} = {theirs[name]}, and this store has {ours[name]}"
+    return ""
 
 
 def sample(groups: Groups, budget: int) -> Sample:

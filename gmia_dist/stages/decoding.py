@@ -28,15 +28,15 @@ UNREADABLE = "cannot be read: "  # how the problem begins where the fault is sto
 HASHES, COUNTS = ["file", "content", "id", "key", "digest"], ["size", "row", "count"]
 RECEIPT = np.dtype(
     [(name, "u8") for name in HASHES]
-    + [(name, "i8") for name in [*COUNTS, "width"]]
-    + [("retry", "?"), ("part", "O"), ("problem", "O")]
+    + [(name, "i8") for name in [*COUNTS, "width", "recording"]]
+    + [("retry", "?"), ("part", "O"), ("problem", "O"), ("copy", "O")]
 )
 Receipts = NDArray[Any]
 
 
 def blank_receipts(count: int) -> Receipts:
     receipts = np.zeros(count, RECEIPT)
-    receipts["part"] = receipts["problem"] = ""
+    receipts["part"] = receipts["problem"] = receipts["copy"] = ""
     return receipts
 
 

@@ -17,9 +17,10 @@ from gmia_dist.stages.calibrate import calibrate, warn_of_calibration
 from gmia_dist.stages.groups import Groups, key_of
 from gmia_dist.stages.job import Job
 from gmia_dist.stages.signatures import Part, signatures
+from gmia_dist.store.copy import is_copy_of, write_copy
 from gmia_dist.store.gallery import StoredGallery, versions
 from gmia_dist.store.index import Hashes, Index
-from gmia_dist.store.layout import COPY, SEEN
+from gmia_dist.store.layout import SEEN
 from gmia_dist.store.store import Store
 
 logger = logging.getLogger("gmia_dist")
@@ -29,40 +30,60 @@ def enroll(job: Job) -> str:
     """Make the gallery."""
     index, backend = job.index(), job.backend
     labels, rows = enrolled_labels(index), background.informing_rows(job, index)
-    lent = background.borrowed(job) if background.borrows(job, backend) else None
-    if not (len(rows) or lent) and (backend.sample_bytes or backend.wants_mean):
+    kept = background.kept(job)
+    lent = background.borrowed(job) if background.borrows(job, backend) and not kept else None
+    if not (len(rows) or lent or kept) and (backend.sample_bytes or backend.wants_mean):
         logger.warning(
             "the trial list leaves no recording to learn a background model from, so expect high "
             "error rates. Use --background STORE, or where the list enrols recordings that it "
             "never probes, --set background.listed=true."
         )
-    settings = {name: job.settings.to_dict()[name] for name in ("preset", "extract", "enroll")}
     informing = Groups.by(index, np.union1d(rows, index.usable("calibration")), "label")
     path = "galleries/" + job.key(
         backend,
-        lent and (lent.attributes["model"], lent.attributes["calibration"]),
+        [
+            each and (each.attributes["model"], each.attributes["calibration"])
+            for each in (lent, kept)
+        ],
         msgspec.structs.replace(job.settings.validation, protocol="folds"),
         [(each.names, key_of(each.with_copies().select())) for each in (labels, informing)],
         [index[column][informing.rows] for column in ("name", "role")],
     )
     if not job.store.is_whole(path):
-        model = _kept(job, background.learn(job, backend, index, rows))
+        if kept:
+            model = Learned.stored(job.store, kept.attributes["model"])
+        else:
+            model = _stored(job, background.learn(job, backend, index, rows))
         parts = signatures(job, backend, model, labels)
         keep_templates(job, parts)
-        attributes = calibrate(job, index, labels, model, parts, lent)
-        job.wait("enroll")
-        networks = {name: job.state.published[name] for name in backend.front_end.networks()}
-        attributes |= {"settings": settings, "version": versions(settings), "networks": networks}
-        attributes |= {"model": f"models/{model.key}", "width": index.attributes["width"]}
-        attributes["eyes"] = bool(np.isfinite(index["left_eye_x"][labels.rows]).mean() > 0.5)
-        learned = job.store.attributes(attributes["model"])["arrays"] != [SEEN]
-        attributes["model_id"] = model.key if learned else job.key(backend)
-        attributes["needs"] += [attributes["model"], *networks.values()]
-        put_gallery(
-            job.store, path, columns_of(job, labels, parts), templates_of(parts), attributes
+        attributes = (
+            kept.carried_over() if kept else calibrate(job, index, labels, model, parts, lent)
         )
+        job.wait("enroll")
+        if not kept:
+            attributes |= _about_model(job, model, lent, len(informing))
+        attributes["eyes"] = bool(np.isfinite(index["left_eye_x"][labels.rows]).mean() > 0.5)
+        attributes["edited"] = False
+        columns = columns_of(job, labels, parts)
+        put_gallery(job.store, path, columns, templates_of(parts), attributes)
     warn_of_calibration(StoredGallery.at(job.store, path), lent)
     return path
+
+
+def _about_model(
+    job: Job, model: Learned, lent: StoredGallery | None, labels: int
+) -> dict[str, Any]:
+    settings = {name: job.settings.to_dict()[name] for name in ("preset", "extract", "enroll")}
+    path, networks = f"models/{model.key}", job.settings.front_end.networks()
+    learned = job.store.attributes(path)["arrays"] != [SEEN]  # or else only the settings matter
+    own = {"model_id": model.key if learned else job.key(job.backend), "model_labels": labels}
+    return {name: lent.attributes[name] if lent else own[name] for name in own} | {
+        "model": path,
+        "settings": settings,
+        "version": versions(settings),
+        "networks": {name: job.state.published[name] for name in networks},
+        "width": job.index().attributes["width"],
+    }
 
 
 def enrolled_labels(index: Index) -> Groups:
@@ -94,7 +115,8 @@ def put_gallery(
     templates: list[tuple[str, int]],
     attributes: dict[str, Any],
 ) -> None:
-    needs = [*attributes["needs"], *(part for part, _ in templates)]
+    needs = [*attributes["needs"], attributes["model"], *attributes["networks"].values()]
+    needs = list(dict.fromkeys([*needs, *(part for part, _ in templates)]))
     features = store.attributes(templates[0][0])["features"]
     own = {"templates": templates, "features": features, "labels": len(columns["label"])}
     store.put(path, columns, **attributes | own | {"needs": needs})
@@ -103,11 +125,11 @@ def put_gallery(
 def copy_signatures(job: Job) -> None:
     """Make the `signatures` group equal to the published gallery, if it is not."""
     gallery = StoredGallery.at(job.store, job.state.published["gallery"])
-    if not (job.store.is_whole(COPY) and job.store.attributes(COPY)["gallery"] == gallery.path):
-        job.runner.run("copy", [Task("copy", gallery.write_copy)])
+    if not is_copy_of(job.store, gallery.path):
+        job.runner.run("copy", [Task("copy", write_copy, gallery)])
 
 
-def _kept(job: Job, model: Learned) -> Learned:
+def _stored(job: Job, model: Learned) -> Learned:
     """The model, read from the store if it is there, and otherwise written to it once learned."""
     if job.store.is_whole(path := f"models/{model.key}"):
         return Learned.stored(job.store, path)

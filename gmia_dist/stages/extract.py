@@ -1,24 +1,24 @@
 """Extract: recordings become segments in parts. Only bytes that the store lacks are decoded."""
 
-import logging
 from collections import Counter
+from collections.abc import Callable, Collection
+from functools import partial
 from itertools import pairwise, repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gmia_dist.cluster.tasks import Task
+from gmia_dist.errors import InputError
 from gmia_dist.media.view import COLUMNS
 from gmia_dist.stages import decoding, review
 from gmia_dist.stages.decoding import Receipts, blank_receipts
 from gmia_dist.stages.job import Job
 from gmia_dist.stages.reading import Reader
 from gmia_dist.store.index import Hashes, Index, Recordings, coded, extraction_key, hashes
-from gmia_dist.store.layout import KINDS
+from gmia_dist.store.layout import ADDED, KINDS
 from gmia_dist.store.segments import Rows, Selection, batches, places, take
 from gmia_dist.store.store import Table, fingerprint
-
-logger = logging.getLogger("gmia_dist")
 
 BATCH_BYTES = (1 << 18, 128 << 20)  # of files for one task: at least, at most
 BATCH_FILES = 4000
@@ -28,73 +28,85 @@ CRASH_SPLIT = 8  # a batch that kills workers is tried again in so many pieces
 CRASH = "it crashes the decoder"
 
 
-def extract(job: Job) -> str:
-    """Make the index of the store's recordings."""
-    return _index(job, "index", [job.store.result(job.state, "recordings", "scan")])
-
-
-def extract_search(job: Job) -> str:
-    """Make the index of the probes that `score` was given."""
-    return _index(job, "search", [job.state.published["search_recordings"]])
-
-
-def _index(job: Job, result: str, tables: list[str]) -> str:
-    recordings = Recordings(job.store, tables)
+def extract(job: Job, result: str = "index") -> str:
+    """Make the index of the store's recordings, or as `search` that of `score --probes`."""
+    if not (tables := _tables(job, result)):
+        job.store.result(job.state, "recordings", "scan")
+    recordings = Recordings(job.store, tables).without(job.state.removed)
+    if not len(recordings["url"]):
+        raise InputError("every label has been removed. `run --forget removed` brings them back.")
     before = job.index(result) if result in job.state.published else None
-    main = job.index() if result == "search" else None
-    known = _known(job, before)
+    width = job.index().attributes["width"] if result == "search" else 0
+    check = partial(review.refuse_losses, job, recordings, before)
+    entries = entries_of(job, recordings, _known(job, before), width, check)
+    compact(job, entries, set(entries["part"]))
+    retries = entries["retry"].sum() + (recordings["stamp"] == "").sum()
+    del recordings, check
+    return put_index(job, result, entries, int(retries))
+
+
+def _tables(job: Job, result: str) -> list[str]:
+    names = ["recordings", ADDED] if result == "index" else ["search_recordings"]
+    return [job.state.published[name] for name in names if name in job.state.published]
+
+
+def entries_of(
+    job: Job,
+    recordings: Recordings,
+    known: Receipts,
+    width: int,
+    check: Callable[[Receipts], None] | None = None,
+) -> Receipts:
+    """An entry for each recording, followed by those of its channel copies.
+
+    Rows must have `width` values, or with 0 as many as most do. `check` sees the recordings' own.
+    """
     work = _work(job, recordings, known)
     receipts = _receipts(job, work, known)
-    width = main.attributes["width"] if main else _usual_width(receipts, recordings["role"])
+    width = width or _usual_width(receipts, recordings["role"])
     for row in np.flatnonzero((receipts["count"] > 0) & (receipts["width"] != width)):
-        receipts["problem"][row] = (
-            f"its rows have {receipts['width'][row]} values, the others {width}"
-        )
-        receipts["count"][row], receipts["part"][row], receipts["retry"][row] = 0, "", True
-    review.refuse_losses(job, recordings, receipts, before)
-
-    rows = _once_each(job, recordings, receipts)
+        odd = receipts[row]
+        odd["problem"] = f"its rows have {odd['width']} values, the others {width}"
+        odd["count"], odd["part"], odd["retry"] = 0, "", True
+    if check:
+        check(receipts)
+    receipts["recording"] = np.arange(len(receipts)) if recordings.rows is None else recordings.rows
+    receipts["copy"], rows = "", _once_each(recordings, receipts)
     origins, kinds = _copies(job, recordings, receipts, rows)
     wanted = take(work, origins) | {"copy": kinds, "content": receipts["content"][origins]}
+    del work
     copies = _receipts(job, wanted, known)
+    copies["recording"], copies["copy"] = receipts["recording"][origins], kinds
     made = (copies["count"] > 0) & (copies["id"] == receipts["id"][origins])  # or it has changed
-    recording = np.concatenate([rows, origins[made]])
-    order = np.argsort(recording, kind="stable")
-    entries = np.concatenate([receipts[rows], copies[made]])[order]
-    compact(job, entries)
-    columns = {"recording": recording[order]}
-    columns["copy"] = np.concatenate([work["copy"][rows], kinds[made]])[order]
-    retries = int(
-        receipts["retry"].sum() + copies["retry"].sum() + (recordings["stamp"] == "").sum()
-    )
-    return put_index(job, recordings, columns, entries, main, retries)
+    if len(rows) == len(receipts) and not made.any():
+        return receipts
+    entries = np.concatenate([receipts[rows], copies[made]])
+    return entries[np.argsort(entries["recording"], kind="stable")]
 
 
 def put_index(
-    job: Job,
-    recordings: Recordings,
-    columns: Table,
-    entries: Receipts,
-    main: Index | None,
-    retries: int,
+    job: Job, result: str, entries: Receipts, retries: int, tables: list[str] | None = None
 ) -> str:
-    used = entries["count"] > 0
+    used, tables = entries["count"] > 0, tables or _tables(job, result)
     parts = list(dict.fromkeys(entries["part"][used]))
-    columns = columns | {"part": places(entries["part"], parts)}
-    columns |= {name: entries[name] for name in KINDS["index"].variables if name not in columns}
-    originals = columns["copy"] == ""
-    attributes = review.findings(recordings, take(columns, originals), main)
-    attributes |= {"tables": recordings.paths, "parts": parts, "retries": retries}
+    columns = {name: entries[name] for name in KINDS["index"].variables}
+    columns["part"] = places(entries["part"], parts)
+    originals = {
+        k: entries[k][entries["copy"] == ""] for k in ("recording", "count", "digest", "id")
+    }
+    main = job.index() if result == "search" else None
+    attributes = review.findings(Recordings(job.store, tables), originals, main)
+    attributes |= {"tables": tables, "parts": parts, "retries": retries}
     path = f"index/{fingerprint(columns, attributes)}"
     if not job.store.is_whole(path):
-        width = int(entries["width"][used][0])
-        job.store.put(path, columns, width=width, needs=[*recordings.paths, *parts], **attributes)
+        width = int(entries["width"][used.argmax()])
+        job.store.put(path, columns, width=width, needs=[*tables, *parts], **attributes)
     return path
 
 
 def receipts_of(index: Index) -> Receipts:
     receipts = blank_receipts(len(index["key"]))
-    for name in [*decoding.HASHES, *decoding.COUNTS, "retry", "problem"]:
+    for name in [*decoding.HASHES, *decoding.COUNTS, "retry", "problem", "recording", "copy"]:
         receipts[name] = index[name]
     receipts["part"] = np.array([*index.attributes["parts"], ""], object)[index["part"]]
     receipts["width"] = index.attributes["width"]
@@ -211,10 +223,10 @@ def _usual_width(receipts: Receipts, roles: NDArray[np.object_]) -> int:
     return int(max(sorted(votes), key=votes.__getitem__, default=0))
 
 
-def _once_each(job: Job, recordings: Recordings, receipts: Receipts) -> Rows:
+def _once_each(recordings: Recordings, receipts: Receipts) -> Rows:
     """The rows, less those that an earlier source has too: the same bytes, label and role."""
     sources = recordings["source"]
-    if len(job.state.sources) < 2:
+    if (sources == sources[0]).all():
         return np.arange(len(sources))
     same = hashes(receipts["id"].tolist(), recordings["label"], recordings["role"])
     return np.flatnonzero((sources == sources[_find(same, same)]) | (receipts["id"] == 0))
@@ -229,7 +241,9 @@ def _copies(
     usable &= ~receipts["retry"][rows]  # segments of format 1, whose file is gone
     owners = np.where(role == "enroll", group, recordings["label"][rows])[usable]
     rows, (names, codes) = rows[usable], coded(owners)
-    codes = np.where((names == "")[codes], -1 - rows, 2 * codes + (role[usable] == "enroll"))
+    # What `add` was given has its own copies, so that adding never changes those of the rest.
+    kind = 2 * (recordings["source"][rows] == ADDED) + (role[usable] == "enroll")
+    codes = np.where((names == "")[codes], -1 - rows, 4 * codes + kind)
     order = np.lexsort((receipts["id"][rows], codes))
     rows, bounds = rows[order], np.cumsum([0, *np.unique_counts(codes).counts])
     counts, plan = receipts["count"][rows].tolist(), job.settings.front_end.copies
@@ -237,15 +251,16 @@ def _copies(
     return rows[[n for n, _ in wanted]], np.array([kind for _, kind in wanted], object)
 
 
-def compact(job: Job, entries: Receipts) -> None:
-    """Rewrite the parts that hold rows of recordings that are gone, so that those rows go too."""
-    names, codes = coded(entries["part"])
-    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    sizes = job.store.each(lambda part: job.store.array(part).shape[0] if part else 0, names)
+def compact(job: Job, entries: Receipts, parts: Collection[str]) -> None:
+    """Rewrite those of these parts that hold rows of recordings that are gone, without them."""
+    codes = places(entries["part"], names := sorted(set(parts) - {""}))
+    order = np.argsort(codes, kind="stable")
+    members = np.split(order, np.searchsorted(codes[order], np.arange(len(names))))[1:]
+    sizes = job.store.each(lambda part: job.store.array(part).shape[0], names)
     moves, tasks = [], []
     for part, own, size in zip(names, members, sizes, strict=True):
         _, firsts, twice, _ = np.unique_all(entries["row"][own])
-        if (live := entries[own[firsts]])["count"].sum() < size:
+        if 0 < (live := entries[own[firsts]])["count"].sum() < size:
             where = {"part": 0 * live["row"], "row": live["row"], "count": live["count"]}
             kept = Selection(job.store, [part], live["width"][0], where, np.array([0, len(live)]))
             moves.append((own, twice, kept.sizes.sum()))

@@ -8,13 +8,12 @@ from typing import Self
 
 from gmia_dist.cluster import ClusterOptions, is_local
 from gmia_dist.cluster.tasks import Runner, Task
-from gmia_dist.errors import StoreError
 from gmia_dist.scoring.backend import Backend
 from gmia_dist.scoring.method import Method
 from gmia_dist.settings import Settings
 from gmia_dist.store.index import Index
 from gmia_dist.store.layout import LOCKS, State
-from gmia_dist.store.lock import Lock
+from gmia_dist.store.lock import BusyError, Lock
 from gmia_dist.store.store import Store, fingerprint
 
 
@@ -46,7 +45,7 @@ class Job(ExitStack):
             if (state := self.store.state_or_none()) is None:
                 self.store.publish(state := State())
             if state != self.seen:
-                raise StoreError(f"{self.store.url}: another writer just changed it. Run again.")
+                raise BusyError(f"{self.store.url}: another writer just changed it. Run again.")
             self.runner.in_process &= not self._lock.after_crash  # a file may kill its decoder
             action = f"write the store {self.store.url}"
             self.runner.first = (action, _try_store, self.store, self._lock.path)

@@ -27,6 +27,7 @@ class Reader(NamedTuple):
     front_end: FrontEnd
     store: Store
     networks: tuple[tuple[str, str], ...]  # the name of each one's setting, and its path
+    loaded: Extractor | None = None  # for one that stays in its process, and outlives the store
 
     @classmethod
     def of(cls, front_end: FrontEnd, store: Store, published: dict[str, str]) -> "Reader":
@@ -39,7 +40,7 @@ class Reader(NamedTuple):
 
     def read(self, sources: Sequence[Source]) -> list[Iterator[Floats]]:
         """Each source's blocks, to be read in turn: at least one, and all finite."""
-        extracted = iter(self.extractor()(sources))
+        extracted = iter((self.loaded or self.extractor())(sources))
         return [_checked(extracted) for _ in sources]
 
 

@@ -19,13 +19,13 @@ from gmia_dist.store.index import Index, Recordings
 from gmia_dist.store.layout import ROLES, Source
 from gmia_dist.store.segments import places
 from gmia_dist.store.store import Table
-from gmia_dist.text import clean_label, some
+from gmia_dist.text import clean_label, once_each, some
 
 logger = logging.getLogger("gmia_dist")
 
 HANDFUL = 5  # of labels or recordings, which may go unconfirmed
 SHARE = 0.25  # of them, likewise
-NAMED = 10  # recordings with one problem that get a warning each
+NAMED = 10  # probes that are enrolled too, which get a warning each
 
 
 def review_scan(job: Job, source: Source, before: str, after: str) -> None:
@@ -35,6 +35,7 @@ def review_scan(job: Job, source: Source, before: str, after: str) -> None:
     if gone and not job.confirmed:
         scanned = job.store.fs.modified(f"{job.store.url}/{before}/zarr.json").timestamp()
         _refuse_unmounted(gone, scanned)
+    old, new = (each.without(job.state.removed) for each in (old, new))
     labels = set(map(clean_label, set(old["label"]))) - {""}
     lost = sorted(labels - set(new["label"]))
     had, has = len(old["url"]), len(new["url"])
@@ -44,7 +45,7 @@ def review_scan(job: Job, source: Source, before: str, after: str) -> None:
         logger.warning("the source no longer has these labels: %s", some(lost))
 
 
-def refuse_losses(job: Job, table: Recordings, receipts: Receipts, before: Index | None) -> None:
+def refuse_losses(job: Job, table: Recordings, before: Index | None, receipts: Receipts) -> None:
     """Stop an extraction that would take files which cannot be read for files that are gone."""
     names, problems, failed = table["name"], receipts["problem"], receipts["count"] == 0
     if not failed.any():
@@ -145,12 +146,8 @@ def announce(job: Job, result: str) -> None:
 
 
 def _warn(skipped: Iterable[tuple[str, str]]) -> None:
-    sharing = defaultdict(list)
-    for name, problem in skipped:
-        sharing[problem].append(name)
-    for problem, names in sharing.items():
-        for name in names if len(names) <= NAMED else [f"{len(names):,} ({some(names)})"]:
-            logger.warning("skipped %s: %s", name, problem)
+    for line in once_each(skipped):
+        logger.warning("skipped %s", line)
 
 
 def _duplicates(probes: Table, others: Table | Index) -> list[tuple[str, str]]:

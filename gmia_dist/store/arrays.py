@@ -145,7 +145,21 @@ class StoredArray:
 
     def has_every_file(self) -> bool:
         present = [name for name in self.files.list(self.path) if name[-1].isdigit()]
-        return len(present) >= math.ceil(self.shape[0] / self.file_rows) * all(self.shape)
+        return len(present) >= self.files_used
+
+    @property
+    def files_used(self) -> int:
+        return math.ceil(self.shape[0] / self.file_rows) * all(self.shape)
+
+    def patch(self, rows: NDArray[Any], values: NDArray[Any], length: int) -> None:
+        """Set some rows and the length, in place. Rows past a new end are overwritten."""
+        shape = [max(length, self.shape[0]), *self.shape[1:]]
+        array = _array(_Chunks(self.files, False), self.path, self.metadata | {"shape": shape})
+        vacated = np.arange(length, shape[0])
+        values = np.concatenate([values, np.full((len(vacated), *shape[1:]), np.nan)])
+        self._read(array.set_orthogonal_selection, np.append(rows, vacated), values)
+        node = self.metadata | {"shape": [length, *shape[1:]]}
+        write_metadata(self.files, self.path, node, self.attributes)
 
     def _read(self, function: Callable[..., Any], *args: object) -> Any:
         try:

@@ -13,7 +13,7 @@ from gmia_dist.scoring.backend import Backend
 from gmia_dist.scoring.calibration import Calibration
 from gmia_dist.scoring.method import Floats, Method, Model, Templates
 from gmia_dist.settings import Settings
-from gmia_dist.store.layout import COPY, SEEN
+from gmia_dist.store.layout import SEEN, State
 from gmia_dist.store.store import Store
 
 PROBE_BYTES = 128 << 20  # of one probe's segments that are used: over an hour of speech
@@ -65,6 +65,14 @@ class StoredGallery(NamedTuple):
     def at(cls, store: Store, path: str) -> "StoredGallery":
         return cls(store, path, store.attributes(path))
 
+    @classmethod
+    def published(cls, store: Store, state: State) -> "StoredGallery":
+        return cls.at(store, store.result(state, "gallery", "enroll"))
+
+    @property
+    def medium(self) -> str:
+        return Settings.from_dict(self.attributes["settings"]).front_end.medium
+
     @property
     def calibration(self) -> Calibration | None:
         found: Calibration | None = msgspec.convert(
@@ -100,24 +108,27 @@ class StoredGallery(NamedTuple):
                     tile, held = held[0] if len(held) == 1 else np.concatenate(held), []
                     yield tile[:, :features], tile[:, features:]
 
-    def signature(self, position: int) -> Floats:
-        """One label's signature. Only its chunk is read."""
+    def place(self, position: int) -> tuple[str, int]:
+        """The part that holds a label's template, and its row there."""
         for path, rows in self.attributes["templates"]:
             if position < rows:
-                row = self.store.array(path)[position : position + 1]
-                return row[0, : self.attributes["features"]]
+                return path, position
             position -= rows
         raise IndexError(position)
 
-    def write_copy(self) -> None:
-        """Write the group that xarray opens. Its metadata comes last, and names the original."""
-        self.store.remove(COPY)
-        writer = self.store.writer(f"{COPY}/signature")
-        for signatures, _ in self.tiles():
-            writer.append(signatures)
-        writer.close()
-        columns = self.store.get(self.path)
-        self.store.put(COPY, columns, arrays=["signature", *columns], gallery=self.path)
+    def part(self, path: str, rows: slice = slice(None)) -> Tile:
+        signatures, norms = np.hsplit(self.store.array(path)[rows], [self.attributes["features"]])
+        return signatures, norms
+
+    def signature(self, position: int) -> Floats:
+        path, row = self.place(position)
+        return self.part(path, slice(row, row + 1))[0][0]
+
+    def carried_over(self) -> dict[str, Any]:
+        """The attributes of another gallery under the same model and calibration."""
+        own = ("galleries/", "templates/", "models/", "scores/")
+        needs = [path for path in self.attributes["needs"] if not path.startswith(own)]
+        return {k: v for k, v in self.attributes.items() if k != "arrays"} | {"needs": needs}
 
 
 def versions(settings: dict[str, Any]) -> list[int]:

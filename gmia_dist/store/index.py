@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gmia_dist.media.view import COLUMNS
 from gmia_dist.settings import Settings
-from gmia_dist.store.layout import KINDS, State
+from gmia_dist.store.layout import ADDED, KINDS, State
 from gmia_dist.store.segments import Rows, Selection, places
 from gmia_dist.store.store import Store, Table, fingerprint
 
@@ -21,15 +21,26 @@ Hashes = NDArray[np.uint64]
 class Recordings:
     """Tables of recordings, end to end. A column is read when it is first used."""
 
-    def __init__(self, store: Store, paths: Sequence[str]) -> None:
-        self.store, self.paths = store, list(paths)
+    def __init__(self, store: Store, paths: Sequence[str], rows: Rows | None = None) -> None:
+        self.store, self.paths, self.rows = store, list(paths), rows
         self._columns: Table = {}
 
     def __getitem__(self, column: str) -> NDArray[Any]:
         if column not in self._columns:
             found = [self.store.get(path, column)[column] for path in self.paths]
-            self._columns[column] = found[0] if len(found) == 1 else np.concatenate(found)
+            whole = found[0] if len(found) == 1 else np.concatenate(found)
+            self._columns[column] = whole if self.rows is None else whole[self.rows]
         return self._columns[column]
+
+    def where(self, kept: NDArray[np.bool_]) -> "Recordings":
+        """Only some rows of whole tables."""
+        return self if kept.all() else Recordings(self.store, self.paths, np.flatnonzero(kept))
+
+    def without(self, removed: Sequence[str]) -> "Recordings":
+        """Less what the sources have of these labels. What was added since stays."""
+        if not removed:
+            return self
+        return self.where((places(self["label"], removed) < 0) | (self["source"] == ADDED))
 
     @cached_property
     def trials(self) -> str | None:

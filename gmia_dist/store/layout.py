@@ -12,6 +12,7 @@ ROOT_ATTRIBUTE = "gmia_dist"
 COPY = "signatures"  # the group that xarray opens with no code of ours
 SEEN = "learned_from"  # in a model: the digest of each of its recordings
 LOCKS = "locks"
+ADDED = "added"  # the result that lists what `add` was given, and the `source` of its rows
 ROLES = ("enroll", "probe", "background", "calibration")
 
 
@@ -167,6 +168,7 @@ class State(msgspec.Struct):
     settings: dict[str, Any] | None = None
     shelved: dict[str, dict[str, Any]] = {}  # the settings of presets that it had before
     sources: list[Source] = []
+    removed: list[str] = []  # labels whose recordings in the sources are passed over
     published: dict[str, str] = {}  # result: path of its object
     inputs: dict[str, str] = {}  # result: fingerprint of what it was made from
     seconds: dict[str, float] = {}  # stage: how long it took when it last had work to do

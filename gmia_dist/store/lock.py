@@ -23,6 +23,10 @@ LEASE_S = 60.0  # how long a writer on another host counts as alive after it was
 _ATTEMPTS = 3  # two that start together both step back, and try again
 
 
+class BusyError(StoreError):
+    """Another writer has the store, or just had it."""
+
+
 class Claim(msgspec.Struct):
     host: str
     pid: int
@@ -56,7 +60,7 @@ class Lock:
         while rival := self._rival():
             self.store.remove_file(self.path)
             if not (attempts := attempts - 1):
-                raise StoreError(
+                raise BusyError(
                     f"{self.store.url} is locked by another writer: process {rival.pid} on "
                     f"{rival.host}. Wait for it to finish. If it has died on another host, its "
                     f"lock ends within {LEASE_S:.0f} s."

@@ -91,7 +91,7 @@ def test_wrong_usage_exits_with_2(cli, line):
     ("module", "heavy"),
     [
         ("gmia_dist.cli", {"numpy", "dask", "zarr"}),
-        ("gmia_dist.gallery.loaded", {"dask", "distributed", "pandas", "xarray", "scipy"}),
+        ("gmia_dist.gallery.asking", {"dask", "distributed", "pandas", "xarray", "scipy"}),
     ],
 )
 def test_quick_commands_import_nothing_heavy(module, heavy):

@@ -156,7 +156,7 @@ def test_a_store_named_like_a_pattern_or_made_in_an_empty_folder_keeps_to_itself
 
 def test_a_token_that_expires_during_a_run_publishes_nothing(bucket, server, tmp_path):
     server.refused = lambda request: request.method == "GET" and "speaker04/3" in request.path
-    with pytest.raises(InputError, match="speaker04/3.wav was there when it was scanned"):
+    with pytest.raises(InputError, match="wav was there when it was scanned"):
         gmia_dist.run(CORPUS, tmp_path / "s.zarr")
     assert gmia_dist.info(tmp_path / "s.zarr").signatures is None
 

@@ -17,8 +17,7 @@ ROWS = np.arange(4000, dtype="f4").reshape(500, 8)
 @pytest.fixture
 def store(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "CHUNK_BYTES", 320)  # 10 rows a chunk, 160 a file
-    store = Store(tmp_path / "s.zarr")
-    return store
+    return Store(tmp_path / "s.zarr")
 
 
 @pytest.mark.parametrize("rows", [0, 1, 10, 11, 160, 161, 320, 500])

@@ -1,0 +1,226 @@
+"""One label's change to the index and the gallery. All else is carried over as it is stored."""
+
+import os
+import time
+from collections.abc import Collection, Sequence
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gmia_dist.errors import InputError
+from gmia_dist.locations import open_file, reading
+from gmia_dist.media.view import COLUMNS, View
+from gmia_dist.stages import extract
+from gmia_dist.stages.background import Learned
+from gmia_dist.stages.decoding import blank_receipts
+from gmia_dist.stages.enroll import columns_of, keep_templates, put_gallery, templates_of
+from gmia_dist.stages.groups import Groups
+from gmia_dist.stages.job import Job
+from gmia_dist.stages.signatures import signatures
+from gmia_dist.store.gallery import StoredGallery, read_model
+from gmia_dist.store.index import Recordings, hashes
+from gmia_dist.store.layout import ADDED, KINDS, SEEN
+from gmia_dist.store.segments import Rows, places, take
+from gmia_dist.store.store import Store, Table, fingerprint
+from gmia_dist.text import clean_label, some
+
+SMALL_PART_BYTES = 4 << 20  # of templates, below which the last part takes an added label in
+
+
+class Added(NamedTuple):
+    rows: Rows  # of the new index
+    skipped: list[tuple[str, str]]
+
+
+class Erased(NamedTuple):
+    recordings: int
+    entries: list[str]  # of the gallery, which are labels unless a trial list names them
+    informed: bool  # whether the background model was learned from any of the recordings
+    listed: bool  # whether a source has any of them
+
+
+def add_recordings(job: Job, label: str, given: Sequence[tuple[str, str, View]]) -> Added:
+    """Put recordings in the table `added`, and their segments in the index. None is there twice."""
+    store, published = job.store, job.state.published
+    old = job.index() if "index" in published else None
+    entries = extract.receipts_of(old) if old else blank_receipts(0)
+    before, new = _added(job), _table(label, given)
+    table = {name: np.concatenate([before[name], new[name]]) for name in new} if before else new
+    offset = store.length(published["recordings"]) if "recordings" in published else 0
+    first = len(table["url"]) - len(given)
+
+    def extracted(table: Table) -> Any:
+        """The entries of all that was ever added for this label, whose copies are chosen anew."""
+        published[ADDED] = _put_added(store, table)
+        own = Recordings(store, [published[ADDED]]).where(table["label"] == label)
+        found = extract.entries_of(job, own, known, old.attributes["width"] if old else 0)
+        found["recording"] += offset
+        return found
+
+    theirs = old["label"] == label if old else np.zeros(0, bool)
+    known = entries[theirs & (entries["recording"] >= offset)]
+    found = extracted(table)
+    fresh = found[(found["recording"] >= offset + first) & (found["copy"] == "")]
+    problems, ids = fresh["problem"].copy(), set(entries["id"][theirs].tolist())
+    for number in np.flatnonzero(fresh["count"]):
+        problems[number] = "it is enrolled already" if fresh["id"][number] in ids else ""
+        ids.add(fresh["id"][number])
+    skipped = [(name, why) for name, why in zip(new["name"], problems, strict=True) if why]
+    if not fresh["count"].any():
+        raise InputError(f"nothing was added: {skipped[0][0]}: {skipped[0][1]}")
+    if len(skipped) == len(given):
+        job.state.published = dict(job.seen.published)
+        return Added(np.empty(0, np.int64), skipped)
+    written = set(found["part"])
+    if skipped:
+        known = np.concatenate([known, found])
+        found = extracted(take(table, np.append(np.ones(first, bool), problems == "")))
+    replaced = theirs & (entries["recording"] >= offset)
+    touched = written | set(found["part"]) | set(entries["part"][replaced])
+    entries = np.concatenate([entries[~replaced], found])
+    entries = entries[np.argsort(entries["recording"], kind="stable")]
+    extract.compact(job, entries, touched)
+    published["index"] = extract.put_index(job, "index", entries, old.attributes["retries"] if old else 0)
+    rows = np.flatnonzero((entries["recording"] >= offset + first) & (entries["copy"] == ""))
+    return Added(rows, skipped)
+
+
+def enroll_again(job: Job, label: str) -> None:
+    """Give a label the signature of its recordings in the index, at the end of the gallery."""
+    store, index = job.store, job.index()
+    gallery = StoredGallery.published(store, job.state)
+    rows = index.usable("enroll")
+    rows = rows[index["label"][rows] == label]
+    own = Groups.of(index, np.array([label], object), [rows[np.argsort(index["id"][rows])]])
+    parts = signatures(job, job.backend, Learned.stored(store, gallery.attributes["model"]), own)
+    keep_templates(job, parts)
+    job.wait("enroll")
+    columns, templates = _without(gallery, [label])
+    columns = {k: np.concatenate([columns[k], v]) for k, v in columns_of(job, own, parts).items()}
+    templates += templates_of(parts)
+    if len(templates) > 1 and templates[-2][1] * 4 * gallery.attributes["features"] < SMALL_PART_BYTES:
+        templates[-2:] = [_rewritten(gallery, [path for path, _ in templates[-2:]])]
+    _put_edited(job, gallery, columns, templates, gallery.attributes["model"])
+
+
+def erase(job: Job, labels: list[str]) -> Erased:
+    """Take labels out of all that the state publishes, and have later scans pass them over."""
+    store, state, published = job.store, job.state, job.state.published
+    indexes = {result: job.index(result) for result in ("index", "search") if result in published}
+    theirs = {result: _among(index["label"], labels) for result, index in indexes.items()}
+    tables = [published[name] for name in ("recordings", "search_recordings") if name in published]
+    listed, before = Recordings(store, tables)["label"] if tables else [], _added(job)
+    present = set(map(clean_label, {*listed, *before.get("label", ())}))
+    gallery = StoredGallery.published(store, state) if "gallery" in published else None
+    enrolled = store.get(gallery.path, "label")["label"] if gallery else np.empty(0, object)
+    if unknown := set(labels) - present - set(enrolled) - set(state.removed):
+        close = get_close_matches(min(unknown), sorted(present)[:10_000]) or sorted(present)
+        raise InputError(
+            f"{store.url} has no label {min(unknown)!r}, so nobody was removed. "
+            f"It has, for instance: {some(close, 3)}"
+        )
+    state.removed = sorted({*state.removed, *labels})
+    state.unpublish("scores", "metrics")
+    kept = ~_among(before["label"], labels) if before else np.empty(0, bool)
+    if not kept.all():
+        published[ADDED] = _put_added(store, take(before, kept))
+    if not kept.any():
+        state.unpublish(ADDED)
+
+    count, digests, entries = 0, np.empty(0, np.uint64), set(enrolled[_among(enrolled, labels)])
+    for result, index in indexes.items():
+        found, gone = extract.receipts_of(index), theirs[result]
+        count += int((gone & (found["copy"] == "")).sum())
+        digests = np.append(digests, found["digest"][gone])
+        if index.recordings.trials is not None:
+            entries |= set(index["group"][gone & (index["role"] == "enroll")])
+        tables, left = index.attributes["tables"], found[~gone]
+        if tables[-1] == job.seen.published.get(ADDED):  # whose later rows move up
+            offset = sum(map(store.length, tables := tables[:-1]))
+            later = left["recording"] >= offset
+            left["recording"][later] = offset + np.cumsum(kept)[left["recording"][later] - offset] - 1
+            tables = [*tables, *([published[ADDED]] if kept.any() else [])]
+        if left["count"].any() and "index" in published:
+            extract.compact(job, left, set(found["part"][gone]))
+            published[result] = extract.put_index(job, result, left, index.attributes["retries"], tables)
+        else:
+            state.unpublish(result, *["search_recordings"] * (result == "search"))
+
+    informed = gallery is not None and _erase_from(job, gallery, labels, entries, digests)
+    return Erased(count, sorted(entries), informed, bool(len(listed) and _among(listed, labels).any()))
+
+
+def _erase_from(
+    job: Job, gallery: StoredGallery, labels: list[str], entries: Collection[str], digests: Any
+) -> bool:
+    """Returns whether the model was learned from recordings with these digests."""
+    store, path = job.store, gallery.attributes["model"]
+    columns, templates = _without(gallery, entries)
+    if not templates:
+        job.state.unpublish("gallery")
+        return False
+    model, seen = read_model(store, path), store.get(path, SEEN)[SEEN]
+    forgetful = gallery.backend().forget(model, hashes(labels))
+    if any(forgetful[name].shape != model[name].shape for name in model):
+        path = f"models/{fingerprint(path, labels)}"
+        store.put(path, {**forgetful, SEEN: seen})
+    _put_edited(job, gallery, columns, templates, path)
+    return bool(np.isin(digests, seen).any())
+
+
+def _among(column: Any, labels: Collection[str]) -> Any:
+    return places(column, [each for each in set(column) if clean_label(each) in labels]) >= 0
+
+
+def _without(gallery: StoredGallery, entries: Collection[str]) -> tuple[Table, list[Any]]:
+    """A gallery's columns and parts, less some entries. Only their own parts are rewritten."""
+    columns = gallery.store.get(gallery.path)
+    kept, templates, first = places(columns["label"], entries) < 0, [], 0
+    for path, rows in gallery.attributes["templates"]:
+        own = kept[first : (first := first + rows)]
+        if own.any():
+            templates.append((path, rows) if own.all() else _rewritten(gallery, [path], own))
+    return take(columns, kept), templates
+
+
+def _rewritten(gallery: StoredGallery, paths: list[str], kept: Any = None) -> tuple[str, int]:
+    store, path = gallery.store, f"templates/{fingerprint(paths, kept)}"
+    rows = np.concatenate([store.array(each)[:] for each in paths])
+    rows = rows if kept is None else rows[kept]
+    store.put_array(path, rows, features=gallery.attributes["features"])
+    return path, len(rows)
+
+
+def _put_edited(
+    job: Job, gallery: StoredGallery, columns: Table, templates: list[Any], model: str
+) -> None:
+    path = f"galleries/{fingerprint(gallery.path, templates, model, columns['label'][-1])}"
+    attributes = gallery.carried_over() | {"model": model, "edited": True}
+    put_gallery(job.store, path, columns, templates, attributes)
+    job.state.published["gallery"] = path
+
+
+def _added(job: Job) -> Table:
+    path = job.state.published.get(ADDED)
+    return job.store.get(path, *KINDS["recordings"].variables) if path else {}
+
+
+def _table(label: str, given: Sequence[tuple[str, str, View]]) -> Table:
+    rows, blank = [], [None] * 4
+    for name, url, (start, end, channel, eyes, box) in given:
+        with reading(url), open_file(url) as file:
+            size = file.seek(0, os.SEEK_END)
+        view = (start, end, -1 if channel is None else channel, *(eyes or blank), *(box or blank))
+        about = {"name": name, "url": url, "size": size, "stamp": f"{ADDED} {time.time_ns()}"}
+        about |= {"source": ADDED, "label": label, "role": "enroll", "session": "", "group": label}
+        rows.append(about | dict(zip(COLUMNS, view, strict=True)))
+    return {
+        name: np.array([row[name] for row in rows], object if each.dtype == "string" else each.dtype)
+        for name, each in KINDS["recordings"].variables.items()
+    }
+
+
+def _put_added(store: Store, table: Table) -> str:
+    store.put(path := f"recordings/{fingerprint(table)}", table, trials=None)
+    return path
