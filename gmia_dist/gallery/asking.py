@@ -83,7 +83,7 @@ class Gallery:
     @property
     def model_id(self) -> str | None:
         """That of the background model. Signatures compare only under the same one."""
-        return self._loaded and self._loaded.stored.attributes["model_id"]
+        return self._loaded.stored.attributes["model_id"] if self._loaded else None
 
     def refresh(self) -> bool:
         """Take up what other processes have changed, and say whether they had."""

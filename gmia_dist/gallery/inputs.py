@@ -18,7 +18,17 @@ from gmia_dist.media.view import COLUMNS, View
 from gmia_dist.stages.reading import views
 
 Given = Any  # a path, bytes, a (samples, rate) pair, an image or an array; or several of these
-LISTS = (".csv", ".tsv", ".jsonl", ".json", ".gz", ".scp", ".ark", ".npz", ".parquet")  # how the name of a list ends
+LISTS = (
+    ".csv",
+    ".tsv",
+    ".jsonl",
+    ".json",
+    ".gz",
+    ".scp",
+    ".ark",
+    ".npz",
+    ".parquet",
+)  # how the name of a list ends
 PART = re.compile(r"(.+)#((?:t|channel|box|eyes)=[^#/]*)", re.DOTALL)
 
 

@@ -56,5 +56,5 @@ def search(
             norms.append(tile[1].copy())  # a view would keep its signatures
             first += len(tile[0])
     order = np.lexsort((positions, -scores), axis=1)
-    positions, scores = (np.take_along_axis(each, order, axis=1) for each in (positions, scores))
-    return Top(positions, labels[positions], scores, np.concatenate(norms)[positions])
+    found, ranked = np.take_along_axis(positions, order, 1), np.take_along_axis(scores, order, 1)
+    return Top(found, labels[found], ranked, np.concatenate(norms)[found])

@@ -81,7 +81,9 @@ def add_recordings(job: Job, label: str, given: Sequence[tuple[str, str, View]])
     entries = np.concatenate([entries[~replaced], found])
     entries = entries[np.argsort(entries["recording"], kind="stable")]
     extract.compact(job, entries, touched)
-    published["index"] = extract.put_index(job, "index", entries, old.attributes["retries"] if old else 0)
+    published["index"] = extract.put_index(
+        job, "index", entries, old.attributes["retries"] if old else 0
+    )
     rows = np.flatnonzero((entries["recording"] >= offset + first) & (entries["copy"] == ""))
     return Added(rows, skipped)
 
@@ -99,7 +101,10 @@ def enroll_again(job: Job, label: str) -> None:
     columns, templates = _without(gallery, [label])
     columns = {k: np.concatenate([columns[k], v]) for k, v in columns_of(job, own, parts).items()}
     templates += templates_of(parts)
-    if len(templates) > 1 and templates[-2][1] * 4 * gallery.attributes["features"] < SMALL_PART_BYTES:
+    if (
+        len(templates) > 1
+        and templates[-2][1] * 4 * gallery.attributes["features"] < SMALL_PART_BYTES
+    ):
         templates[-2:] = [_rewritten(gallery, [path for path, _ in templates[-2:]])]
     _put_edited(job, gallery, columns, templates, gallery.attributes["model"])
 
@@ -110,7 +115,8 @@ def erase(job: Job, labels: list[str]) -> Erased:
     indexes = {result: job.index(result) for result in ("index", "search") if result in published}
     theirs = {result: _among(index["label"], labels) for result, index in indexes.items()}
     tables = [published[name] for name in ("recordings", "search_recordings") if name in published]
-    listed, before = Recordings(store, tables)["label"] if tables else [], _added(job)
+    listed = Recordings(store, tables)["label"] if tables else np.empty(0, object)
+    before = _added(job)
     present = set(map(clean_label, {*listed, *before.get("label", ())}))
     gallery = StoredGallery.published(store, state) if "gallery" in published else None
     enrolled = store.get(gallery.path, "label")["label"] if gallery else np.empty(0, object)
@@ -139,16 +145,20 @@ def erase(job: Job, labels: list[str]) -> Erased:
         if tables[-1] == job.seen.published.get(ADDED):  # whose later rows move up
             offset = sum(map(store.length, tables := tables[:-1]))
             later = left["recording"] >= offset
-            left["recording"][later] = offset + np.cumsum(kept)[left["recording"][later] - offset] - 1
+            left["recording"][later] = (
+                offset + np.cumsum(kept)[left["recording"][later] - offset] - 1
+            )
             tables = [*tables, *([published[ADDED]] if kept.any() else [])]
         if left["count"].any() and "index" in published:
             extract.compact(job, left, set(found["part"][gone]))
-            published[result] = extract.put_index(job, result, left, index.attributes["retries"], tables)
+            published[result] = extract.put_index(
+                job, result, left, index.attributes["retries"], tables
+            )
         else:
             state.unpublish(result, *["search_recordings"] * (result == "search"))
 
     informed = gallery is not None and _erase_from(job, gallery, labels, entries, digests)
-    return Erased(count, sorted(entries), informed, bool(len(listed) and _among(listed, labels).any()))
+    return Erased(count, sorted(entries), informed, bool(_among(listed, labels).any()))
 
 
 def _erase_from(
@@ -216,7 +226,9 @@ def _table(label: str, given: Sequence[tuple[str, str, View]]) -> Table:
         about |= {"source": ADDED, "label": label, "role": "enroll", "session": "", "group": label}
         rows.append(about | dict(zip(COLUMNS, view, strict=True)))
     return {
-        name: np.array([row[name] for row in rows], object if each.dtype == "string" else each.dtype)
+        name: np.array(
+            [row[name] for row in rows], object if each.dtype == "string" else each.dtype
+        )
         for name, each in KINDS["recordings"].variables.items()
     }
 
