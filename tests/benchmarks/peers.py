@@ -4,6 +4,7 @@ Usage: python peers.py NAME ARGUMENT...
 """
 
 import csv
+import json
 import os
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -85,6 +86,44 @@ def fisherfaces(manifest):
     recogniser.train([images[at] for at in np.flatnonzero(enrolled)], labels[enrolled])
     wrong = [recogniser.predict(images[at])[0] != labels[at] for at in np.flatnonzero(~enrolled)]
     print(np.mean(wrong))
+
+
+def _embed_photos(paths, detector, network, every):
+    import cv2
+    import numpy as np
+    import onnxruntime
+
+    cv2.setNumThreads(1)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(network, options)
+    finder = cv2.FaceDetectorYN.create(detector, "", (250, 250))
+    places = np.float32([[38.3, 51.7], [73.5, 51.5], [56, 71.7], [41.5, 92.4], [70.7, 92.2]])
+    mean, deviation = np.float32([[123.7, 116.3, 103.5], [58.4, 57.1, 57.4]])[..., None, None]
+    found = []
+    for path in paths:
+        image = cv2.imread(path)
+        finder.setInputSize(size := image.shape[1::-1])
+        faces = finder.detect(image)[1]
+        faces = [] if faces is None else list(faces)
+        faces.sort(key=lambda face: np.hypot(*(2 * face[:2] + face[2:4] - size)))
+        for face in faces[: None if every else 1]:
+            move = cv2.estimateAffinePartial2D(face[4:14].reshape(5, 2), places, method=cv2.LMEDS)
+            crop = cv2.dnn.blobFromImage(cv2.warpAffine(image, move[0], (112, 112)), swapRB=True)
+            session.run(None, {session.get_inputs()[0].name: (crop - mean) / deviation})
+            found.append([path, *face[:4].tolist()])
+    return found
+
+
+def photos(corpus, detector, network, faces):
+    """Embed "every" face or the "main" one, and print each one's file, left, top, width, height."""
+    paths = sorted(map(str, Path(corpus).rglob("*.jpg")))
+    with ProcessPoolExecutor(THREADS) as pool:
+        shares = [
+            pool.submit(_embed_photos, paths[n::THREADS], detector, network, faces == "every")
+            for n in range(THREADS)
+        ]
+        print(json.dumps([face for share in shares for face in share.result()]))
 
 
 def roc(scores):
