@@ -10,6 +10,7 @@ PRESETS = {  # the built-in ones, each with its front end
 }
 ENTRY_POINTS = "gmia_dist.presets"  # the group under which other packages add theirs
 DEFAULT_PRESETS = {"audio": "speech", "image": "faces", "vectors": "vectors"}
+UNSUITED = "unsuited"  # an array of the background model of `faces`, where `photos` would do better
 PROTOCOLS = ("folds", "alternate", "leave-one-out", "none")
 FORGETTABLE = (  # what a store remembers
     *("exclude", "label-pattern", "labels", "trials"),

@@ -37,6 +37,14 @@ class FrontEnd(Extraction, frozen=True, kw_only=True):
         """A label's recordings, cut down to what is that label's where they show others too."""
         return group
 
+    def doubts(self, group: Group, model: Model) -> dict[int, str]:
+        """Why `own` was not sure of a recording, by its id. Asked if there may be `several`."""
+        return {}
+
+    def refusal(self, group: Group, model: Model) -> str:
+        """Why a probe is unusable under this model, if it is. Asked if there may be `several`."""
+        return ""
+
     def problems(self, group: Group, model: Model) -> list[Floats]:
         """For each kind of evidence, an (N, D) GMIA problem or a stack of them, (P, N, D)."""
         return [segments_of(group)]

@@ -180,9 +180,10 @@ def grey_image(picture: NDArray[np.floating]) -> Image.Image:
 
 def _signatures_png(store: Store, gallery: str, folder: Path) -> int:
     front_end = StoredGallery.at(store, gallery).backend().front_end
-    if front_end.medium != "image":
+    if front_end.medium != "image" or front_end.networks():
         raise InputError(
-            f"{folder}: only faces are written as pictures. End the name in .npz, .csv or .ark."
+            f"{folder}: only the mutual faces of `faces` and `faces-paper` are written as "
+            "pictures. End the name in .npz, .csv or .ark."
         )
     model = read_model(store, store.attributes(gallery)["model"])
     labels = store.get(gallery, "label")["label"].tolist()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from gmia_dist.evaluation.metrics import Metrics
+from gmia_dist.presets import UNSUITED
 from gmia_dist.text import printable, some
 
 if TYPE_CHECKING:
@@ -15,12 +16,22 @@ if TYPE_CHECKING:
     from gmia_dist.store.layout import State
     from gmia_dist.store.store import Store
 
-SHOWN = 5  # skipped recordings that the text names
+SHOWN = 5  # recordings of each list that the text names
+USE_PHOTOS = (
+    "`faces` is made for frontal faces that are framed alike, and these pictures are not. For "
+    "ordinary photographs use --preset photos, which needs the extra `neural`"
+)
 
 
 class Skipped(msgspec.Struct):
     recording: str
     cause: str
+
+
+class Doubt(msgspec.Struct):
+    recording: str
+    label: str
+    reason: str
 
 
 class Summary(msgspec.Struct, kw_only=True):
@@ -42,12 +53,14 @@ class Summary(msgspec.Struct, kw_only=True):
     duplicates: list[tuple[str, str]] = []  # a probe, and the enrolled recording that it repeats
     signatures: int | None = None
     model_id: str | None = None  # signatures compare only under the same background model
+    doubts: list[Doubt] = []  # enrolment photos in which the label's face was not certain
     calibrated: bool | None = None
     probes: str | None = None  # the source that was last given to `score`, in place of the store's
     scores: int | None = None
     protocol: str | None = None
     protocol_description: str | None = None
     metrics: Metrics | None = None
+    advice: str | None = None  # another preset, where this one does not suit the corpus
     out_of_date: list[str] = []
     seconds: dict[str, float] = {}
     settings: dict[str, Any] | None = None
@@ -89,6 +102,9 @@ class Summary(msgspec.Struct, kw_only=True):
         if self.signatures is not None:
             note = "" if self.calibrated else " (too few held-out trials to calibrate decisions)"
             rows.append(("signatures", f"{self.signatures:,}{note}"))
+        if self.doubts:
+            rows.append(("faces in doubt", f"{len(self.doubts):,}"))
+            rows += _listed([f"{each.recording}: {each.reason}" for each in self.doubts])
         if self.probes:
             rows.append(("probes", f"{self.probes}, from `score --probes` (until --forget probes)"))
         if self.scores is not None:
@@ -99,6 +115,8 @@ class Summary(msgspec.Struct, kw_only=True):
             unmeasured = "evaluate" in self.seconds and "metrics" not in self.out_of_date
             why = "; error rates need labelled targets and impostors" if unmeasured else ""
             rows.append(("scores", f"{self.scores:,}{why}"))
+        if self.advice:
+            rows.append(("advice", self.advice))
         if self.out_of_date:
             rows.append(("out of date", f"{', '.join(self.out_of_date)}: `evaluate` renews them"))
         if self.store:
@@ -110,15 +128,18 @@ class Summary(msgspec.Struct, kw_only=True):
 
     def _unused(self) -> list[tuple[str, str]]:
         rows = [("skipped", f"{len(self.skipped):,}")]
-        rows += [("", f"{each.recording}: {each.cause}") for each in self.skipped[:SHOWN]]
-        if len(self.skipped) > SHOWN:
-            rows.append(("", "`gmia-dist info --json` lists them all"))
+        rows += _listed([f"{each.recording}: {each.cause}" for each in self.skipped])
         if self.empty_labels:
             rows.append(("empty labels", f"{len(self.empty_labels):,}: {some(self.empty_labels)}"))
         if self.duplicates:
             text = "probes are also enrolled, which flatters the result"
             rows.append(("duplicates", f"{len(self.duplicates):,} {text}"))
         return rows
+
+
+def _listed(texts: list[str]) -> list[tuple[str, str]]:
+    more = ["`gmia-dist info --json` lists them all"] * (len(texts) > SHOWN)
+    return [("", text) for text in texts[:SHOWN] + more]
 
 
 def info(store: Location) -> Summary:
@@ -169,7 +190,15 @@ def summarise(store: Store, state: State) -> Summary:
     if gallery := found.get("gallery"):
         summary.signatures, summary.model_id = gallery["labels"], gallery["model_id"]
         summary.calibrated = gallery["calibration"] is not None
+        if doubts := gallery.get("doubts"):
+            enrolled = Index(store, state.published["index"])
+            summary.doubts = [Doubt(*each) for each in enrolled.marked(doubts, "enroll")]
+        if "model" in gallery and UNSUITED in store.attributes(gallery["model"])["arrays"]:
+            summary.advice = USE_PHOTOS
     if scores := found.get("scores"):
+        if refused := scores.get("refused"):
+            probed = Index(store, state.published.get("search") or state.published["index"])
+            summary.skipped += [Skipped(n, why) for n, _, why in probed.marked(refused, "probe")]
         summary.scores, summary.protocol = scores["pairs"], scores["protocol"]
         summary.protocol_description = scores["method"]
     if "metrics" in found and found["metrics"]["needs"] == [state.published.get("scores")]:

@@ -14,6 +14,7 @@ from gmia_dist.scoring.method import Model, Templates
 from gmia_dist.stages import background
 from gmia_dist.stages.background import Learned
 from gmia_dist.stages.calibrate import calibrate, warn_of_calibration
+from gmia_dist.stages.doubts import doubts
 from gmia_dist.stages.groups import Groups, key_of
 from gmia_dist.stages.job import Job
 from gmia_dist.stages.signatures import Part, signatures
@@ -64,6 +65,7 @@ def enroll(job: Job) -> str:
             attributes |= _about_model(job, model, lent, len(informing))
         attributes["eyes"] = bool(np.isfinite(index["left_eye_x"][labels.rows]).mean() > 0.5)
         attributes["edited"] = False
+        attributes["doubts"] = doubts(job, Learned.stored(job.store, attributes["model"]), labels)
         columns = columns_of(job, labels, parts)
         put_gallery(job.store, path, columns, templates_of(parts), attributes)
     warn_of_calibration(StoredGallery.at(job.store, path), lent)

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gmia_dist.errors import InputError
+from gmia_dist.stages.background import Learned
+from gmia_dist.stages.doubts import without_refused
 from gmia_dist.stages.enroll import enrolled_labels
 from gmia_dist.stages.groups import Groups
 from gmia_dist.stages.job import Job
@@ -28,7 +30,8 @@ def score(job: Job) -> str:
     labels, names = enrolled_labels(job.index()), job.store.get(gallery.path, "label")["label"]
     llr = job.backend.gives_llr and gallery.calibration is not None
     labels = labels[places(names, labels.names)]  # in the gallery's order
-    return score_probes(job, Enrolled.stored(gallery), labels, probed, llr)
+    model = Learned.stored(job.store, gallery.attributes["model"])
+    return score_probes(job, Enrolled.stored(gallery), labels, probed, llr, model)
 
 
 def refuse_seen(probed: Index, seen: Hashes) -> None:
@@ -42,10 +45,22 @@ def refuse_seen(probed: Index, seen: Hashes) -> None:
         )
 
 
-def score_probes(job: Job, gallery: Enrolled, labels: Groups, probed: Index, llr: bool) -> str:
-    """Score an index's probes against the gallery of these labels, and return the scores' path."""
+def score_probes(
+    job: Job,
+    gallery: Enrolled,
+    labels: Groups,
+    probed: Index,
+    llr: bool,
+    model: Learned | None = None,
+) -> str:
+    """Score an index's probes against the gallery of these labels, and return the scores' path.
+
+    Given the front end's `model`, the probes that it refuses are left out, and listed.
+    """
     probes = Groups.by(probed, probed.usable("probe"), "group")
     probes = probes[np.argsort(np.minimum.reduceat(probes.rows, probes.bounds[:-1]))]  # as listed
+    probes, refused = without_refused(job, model, probes) if model else (probes, {})
+    about: dict[str, Any] = {"llr": llr, "refused": refused}
     known: NDArray[Any] = probes.labels[probes.labels != ""]
     if probed.recordings.trials is None:
         text = "every probe against every label"
@@ -55,7 +70,7 @@ def score_probes(job: Job, gallery: Enrolled, labels: Groups, probed: Index, llr
             probes = replace(probes, labelled=False)
             text = "every probe against every entry of the trial list, with no targets known"
         matched = match_all(job, gallery, probes)
-        return put_scores(job, [matched], labels.names, protocol="probes", method=text, llr=llr)
+        return put_scores(job, [matched], labels.names, protocol="probes", method=text, **about)
 
     trials = job.store.get(probed.recordings.trials, "group", "probe", "probe_id", "target")
     probe, label = places(trials["probe"], probes.names), places(trials["group"], labels.names)
@@ -71,7 +86,7 @@ def score_probes(job: Job, gallery: Enrolled, labels: Groups, probed: Index, llr
     if shared := len(set(probed["label"][probed.usable("background")]) & set(known)):
         text += f"; unlisted recordings of {shared:,} probed labels are background"
     speakers = np.where(labels.labels == "", labels.names, labels.labels)
-    about = {"protocol": "trials", "method": text, "llr": llr}
+    about |= {"protocol": "trials", "method": text}
     matched = match_listed(job, gallery, probes, pairs)
     return put_scores(job, [matched], labels.names, speakers, pairs, **about)
 

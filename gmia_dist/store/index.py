@@ -16,6 +16,7 @@ from gmia_dist.store.segments import Rows, Selection, places
 from gmia_dist.store.store import Store, Table, fingerprint
 
 Hashes = NDArray[np.uint64]
+Reasons = dict[str, list[int]]  # each with the `Index.marks` of the recordings that it holds for
 
 
 class Recordings:
@@ -93,6 +94,21 @@ class Index:
             return []
         rows = self["count"] == 0
         return list(dict.fromkeys(zip(self["name"][rows], self["problem"][rows], strict=True)))
+
+    def marks(self, rows: Rows) -> Hashes:
+        """What a result keeps to point at recordings, so that it holds nobody's name."""
+        return hashes(self["id"][rows].tolist(), self["label"][rows])
+
+    def marked(self, reasons: Reasons, role: str) -> list[tuple[str, str, str]]:
+        """The name, the label and the reason of each such recording that is still listed."""
+        if not reasons:
+            return []
+        why = {mark: reason for reason, marks in reasons.items() for mark in marks}
+        rows = self.usable(role)
+        listed = zip(
+            self["name"][rows], self["label"][rows], self.marks(rows).tolist(), strict=True
+        )
+        return [(name, label, why[mark]) for name, label, mark in listed if mark in why]
 
     def usable(self, *roles: str) -> Rows:
         """The recordings of these roles that gave segments, without their copies."""

@@ -15,6 +15,7 @@ from gmia_dist.frontends.faces import patches
 from gmia_dist.frontends.faces.descriptors import lines, mirror_lines, shade
 from gmia_dist.frontends.faces.grid import FaceGrid, as_images
 from gmia_dist.frontends.faces.registration import Registration
+from gmia_dist.presets import UNSUITED
 from gmia_dist.scoring.backend import whitening_of
 from gmia_dist.scoring.evidence import Evidence, Learned, Samples, Whiten
 from gmia_dist.scoring.method import Background, Floats, Group, Model, unit_rows
@@ -25,6 +26,8 @@ ALIGNED = 3.0  # the separation of texture above which a corpus is taken to be a
 # Texture goes from no trust to full trust as its separation crosses either range.
 TRUSTED = (2.0, 4.0)  # faces aligned by their eyes lie above it, and turned ones below
 TRUSTED_OVER_SHAPE = (1.0, 2.0)  # as a multiple of shape's
+SUITED = 0.9  # the better separation: over 1.4 on laboratory images, and under 0.7 on news photos
+ALIKE = 0.22  # the median cosine of registered lines: 0.25 to 0.5 on those, and 0.15 on these
 MAX_LOG_ODDS = 3.0  # by which one kind of evidence can be preferred to the other
 
 TEXTURE = Evidence(
@@ -75,10 +78,14 @@ class Faces(FaceGrid, frozen=True, kw_only=True):
             over_shape = np.interp(of_texture / max(of_shape, 1e-6), TRUSTED_OVER_SHAPE, (0, 1))
             trust = float(max(np.interp(of_texture, TRUSTED, (0, 1)), over_shape))
 
+        model = registration._asdict() | {"register_texture": np.array([unaligned])}
+        if max(of_texture, of_shape) < SUITED or (np.isnan(of_shape) and _unalike(registered)):
+            model[UNSUITED] = np.array([True])
+
         # A mirror image stands in for the same head turned, or lit, the other way.
         mirrored = patches.shape(registration.apply(images[..., ::-1], mirror_lines(edges)))
         return Learned(
-            registration._asdict() | {"register_texture": np.array([unaligned])},
+            model,
             [Samples(texture, labels), Samples(np.hstack([shape, mirrored]), np.tile(labels, 2))],
             [MAX_LOG_ODDS * (1 - trust), MAX_LOG_ODDS * trust],
         )
@@ -100,6 +107,12 @@ class Faces(FaceGrid, frozen=True, kw_only=True):
         texture = unit_rows(signature[TEXTURE.columns].reshape(TEXTURE.problems, 1, -1))
         whitening = whitening_of(model, 0)
         return shade(patches.detail_of(whitening.restore(texture) if whitening else texture))
+
+
+def _unalike(images: Floats) -> bool:
+    """Whether they share too little to be faces framed alike. It needs no labels."""
+    rows = unit_rows(lines(images).reshape(len(images), -1))
+    return len(rows) > 2 and bool(np.median((rows @ rows.T)[np.triu_indices(len(rows), 1)]) < ALIKE)
 
 
 def _sample(groups: Sequence[Group]) -> tuple[Floats, NDArray[np.intp]]:
