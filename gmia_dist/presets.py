@@ -2,6 +2,7 @@
 
 PRESETS = {  # the built-in ones, each with its front end
     "speech": "gmia_dist.frontends.speech.preset:Speech",
+    "speech-neural": "gmia_dist.frontends.speech.neural:NeuralSpeech",
     "speech-paper": "gmia_dist.frontends.speech.paper:PaperSpeech",
     "faces": "gmia_dist.frontends.faces.preset:Faces",
     "faces-paper": "gmia_dist.frontends.faces.paper:PaperFaces",

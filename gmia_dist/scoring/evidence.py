@@ -17,6 +17,12 @@ class Whiten(NamedTuple):
     prior: float = 0.0  # labels at 0 that are averaged into the centre. With inf there is none
     # Whitened rows make the whitening GMIA's prior covariance. A whitened solution costs less.
     what: Literal["solution", "rows", "unit rows"] = "solution"
+    # The variance between labels that is damped too, over that within them. Its strongest
+    # directions, such as sex or language, are those that strangers share.
+    between: float = 0.0
+    # The squared length of the labels' common mean, over their variance, that `prior` is meant
+    # for. A longer one is better evidence of a centre, and weakens the prior in proportion.
+    common: float = np.inf
 
 
 class Evidence(NamedTuple):
@@ -30,8 +36,9 @@ class Evidence(NamedTuple):
     # With z = normalised score - offset, the score of the kinds before it becomes
     #   sum:    score + weight z
     #   bonus:  score + weight log(1 + e^z), where a mismatch takes nothing away
+    #   capped: score + weight / (1 + e^-z), where no match can add more than the weight
     #   either: log(e^score + e^(weight z)), where one match survives the other's failure
-    fusion: Literal["sum", "bonus", "either"] = "sum"
+    fusion: Literal["sum", "bonus", "capped", "either"] = "sum"
     weight: float = 1.0
     offset: float = 0.0
 
@@ -57,6 +64,8 @@ def fuse(kinds: Sequence[Evidence], scores: Iterable[Floats]) -> Floats:
     for kind, score in zip(kinds, scores, strict=True):
         if kind.fusion == "bonus":
             score = _softplus(score)
+        if kind.fusion == "capped":
+            score = (1 + np.tanh(score / 2)) / 2
         if kind.weight != 1:
             score *= kind.weight
         if fused is None:

@@ -22,18 +22,24 @@ class Whitening(NamedTuple):
         """Learn from (..., n, D) samples of the labels 0, 1, 2, ..."""
         means = label_means(rows, labels)
         count, width = means.shape[-2:]
-        centre = means.sum(axis=-2, keepdims=True) / np.float32(count + how.prior)
+        centre = means.sum(axis=-2, keepdims=True) / np.float32(count + _prior(means, how))
         residuals = rows - means[..., labels, :]
         freedom = max(1, min(len(labels) - count, width))
+        if how.between:
+            apart = means - centre
+            gain = how.between * _energy(residuals) / (_energy(apart) + np.float32(1e-30))
+            residuals = np.concatenate([residuals, np.sqrt(gain)[..., None] * apart], axis=-2)
         # Subspace iteration costs a fraction of an SVD, and has no ties to break at its last rank.
-        size = (len(labels), min(max(1, how.rank), freedom))
+        size = (
+            residuals.shape[-2],
+            min(max(1, how.rank), freedom + count * bool(how.between), width),
+        )
         mixes = np.random.default_rng(0).standard_normal(size, dtype=np.float32)
         for _ in range(POWER_STEPS):
             basis = _orthonormal(residuals.mT @ mixes)
             mixes = residuals @ basis
         variances, turn = np.linalg.eigh(mixes.mT @ mixes)
-        total = np.vecdot(residuals, residuals).sum(axis=-1, keepdims=True)
-        ridge = how.shrinkage * total / freedom + np.float32(1e-9)
+        ridge = how.shrinkage * _energy(residuals) / freedom + np.float32(1e-9)
         removed = (1 - 1 / np.sqrt(1 + np.maximum(variances, 0) / ridge)) * (how.rank > 0)
         return cls(centre, np.sqrt(removed)[..., None] * (basis @ turn).mT)
 
@@ -53,6 +59,19 @@ def label_means(rows: Floats, labels: NDArray[np.intp]) -> Floats:
     """The mean row of each of the labels 0, 1, 2, ..."""
     members = (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float32)
     return members / members.sum(axis=1, keepdims=True) @ rows
+
+
+def _prior(means: Floats, how: Whiten) -> float:
+    if how.common == np.inf:
+        return how.prior
+    variance = means.var(axis=-2, ddof=1).sum()
+    common = np.square(means.mean(axis=-2)).sum() - variance / means.shape[-2]  # without bias
+    usual = how.common * variance
+    return how.prior * usual / common if common > usual > 0 else how.prior
+
+
+def _energy(rows: Floats) -> Floats:
+    return np.vecdot(rows, rows).sum(axis=-1, keepdims=True)
 
 
 def _orthonormal(columns: Floats) -> Floats:

@@ -43,6 +43,14 @@ def to_rows(samples: Floats) -> Floats:
     return rows[speaking.any(axis=1)]
 
 
+def mean_spectrum(samples: Floats) -> Floats:
+    """The mean log spectrum of the speech in a piece of audio."""
+    count = -(-len(samples) // (FRAMES * HOP))
+    padded = np.pad(samples - samples.mean(), (LONG_FRAME // 2, LONG_FRAME // 2 + FRAMES * HOP))
+    shares, spectra = _fine_spectra(padded, count)
+    return shares[:, 0] @ spectra / shares.sum()
+
+
 def cepstra_of(rows: Floats) -> tuple[Floats, NDArray[np.intp]]:
     """Consecutive (frames, CEPSTRA) cepstra, and which of them are speech."""
     cepstra = rows[:, FRAMES : FRAMES * (1 + CEPSTRA)].reshape(-1, CEPSTRA)
