@@ -14,6 +14,8 @@ import gmia_dist
 WIDTH = 24
 COMMAND = [sys.executable, "-m", "gmia_dist"]
 
+COSINE = {"whiten": False}  # makes `vectors` plain GMIA of the rows, scored by cosine
+
 
 def rows_of(label, number, rows=3, noise=1.0, width=WIDTH):
     """A recording: its label's own vector in each row, plus noise."""

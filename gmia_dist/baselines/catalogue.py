@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from gmia_dist.baselines.base import SAMPLE_BYTES
+from gmia_dist.baselines.embeddings import AsNorm, Cosine, Plda
 from gmia_dist.baselines.gmm import GmmUbm
 from gmia_dist.baselines.projections import Ica, KernelPca, Lda, Pca, RankedPca
-from gmia_dist.baselines.samples import Means, Pixels, Segments, TanTriggs
+from gmia_dist.baselines.samples import Embeddings, Means, Pixels, Segments, TanTriggs
 from gmia_dist.errors import import_extra
 from gmia_dist.frontends.base import FrontEnd
 from gmia_dist.frontends.faces.grid import FaceGrid
+from gmia_dist.frontends.speech.features import BINS
+from gmia_dist.frontends.speech.neural import NeuralSpeech
 from gmia_dist.frontends.speech.preset import Speech
 from gmia_dist.scoring.method import Method
 
@@ -30,6 +33,8 @@ def catalogue(front_end: FrontEnd, width: int, largest: int) -> dict[str, Entry]
     medium, framed = front_end.medium, isinstance(front_end, Speech)
     gridded = isinstance(front_end, FaceGrid)
     samples = Pixels() if gridded else Means(mean) if framed else Segments()
+    if neural := isinstance(front_end, NeuralSpeech):
+        samples = Embeddings(width - BINS)
     common: dict[str, Any] = {
         "samples": samples,
         "sample_bytes": min(SAMPLE_BYTES, SAMPLE_SEGMENTS * width * 4),
@@ -46,6 +51,11 @@ def catalogue(front_end: FrontEnd, width: int, largest: int) -> dict[str, Entry]
         "lda": Entry(f"LDA of {samples.name}", Lda(**common)),
         "ica": Entry("ICA, by discriminability", Ica(**common)),
     }
+    if neural or medium == "vectors":
+        embedded = width - BINS * neural
+        entries["cosine"] = Entry("the cosine of mean embeddings", Cosine(width=embedded))
+        entries["as-norm"] = Entry("that cosine, with adaptive S-norm", AsNorm(width=embedded))
+        entries["plda"] = Entry("two-covariance PLDA of embeddings", Plda(width=embedded))
     if gridded:
         common["samples"] = TanTriggs()
         entries["pca-tt"] = Entry(f"PCA of {TanTriggs.name}", Pca(**common))

@@ -35,6 +35,17 @@ class Segments(msgspec.Struct, frozen=True, tag=True):
         return list(map(segments_of, groups))
 
 
+class Embeddings(Segments, frozen=True):
+    """The embedding with which each segment begins, at length 1."""
+
+    width: int
+
+    name: ClassVar[str] = "embeddings"
+
+    def of(self, groups: Sequence[Group], model: Model) -> Sequence[Floats]:
+        return [unit_rows(segments_of(group)[:, : self.width]) for group in groups]
+
+
 class Pixels(Segments, frozen=True):
     """Images at one brightness and contrast."""
 

@@ -41,7 +41,3 @@ class Vectors(FrontEnd, frozen=True, kw_only=True):
     def problems(self, group: Group, model: Model) -> list[Floats]:
         rows = segments_of(group)
         return [unit_rows(rows) if self.unit_length else rows]
-
-    def embeddings(self, segments: Floats) -> Floats:
-        """The rows as they were given."""
-        return segments

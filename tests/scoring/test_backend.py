@@ -26,7 +26,8 @@ def people(count, recordings, seed=0):
 
 
 def test_vectors_get_the_cosine_of_their_gmia_vectors():
-    method, labels, probes = Backend(Vectors(lam=0)), people(4, 2), people(4, 1, seed=1)
+    method = Backend(Vectors(lam=0, whiten=False))
+    labels, probes = people(4, 2), people(4, 1, seed=1)
     assert (method.sample_bytes, arrays.learn(method, [])) == (0, {})
     ours, theirs = (np.linalg.pinv(x.reshape(4, -1, 40)).sum(axis=2) for x in (probes, labels))
     expected = unit_rows(ours) @ unit_rows(theirs).T
@@ -41,7 +42,7 @@ def test_a_declaration_switches_the_back_end_on():
         return (scores.argmax(axis=1) == np.arange(30)).sum()
 
     assert Backend(Normalised()).sample_bytes > 0
-    assert right(Backend(Vectors(lam="inf"))) < 20
+    assert right(Backend(Vectors(lam="inf", whiten=False))) < 20
     assert right(Backend(Normalised(lam="inf"))) == 30
 
 

@@ -37,7 +37,7 @@ def test_all_methods_meet_the_same_trials_and_leave_the_store_as_it_was(store, c
     before, own = files_of(store), gmia_dist.info(store)
     found = gmia_dist.compare(store, client=client)
     assert files_of(store) == before
-    assert list(found.methods) == COMMON
+    assert list(found.methods) == [*COMMON, "cosine", "as-norm", "plda"]
     assert figures(found.methods["gmia"]) == figures(own)
     for name, fields in found.to_dict()["methods"].items():
         assert (fields["targets"], fields["impostors"], fields["sampled"]) == (48, 336, [])

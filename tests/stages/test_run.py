@@ -10,6 +10,7 @@ from gmia_dist.stages import evaluate, groups, signatures
 from gmia_dist.synthetic.faces import write_faces
 from gmia_dist.synthetic.voices import write_voices
 from tests.corpora import (
+    COSINE,
     assert_same_results,
     ridge_signature,
     rows_of,
@@ -30,7 +31,7 @@ def enrolled_rows(label, recordings=4):
 def test_signatures_are_ridge_solutions_and_plain_xarray_reads_them(tmp_path, client):
     store = tmp_path / "s.zarr"
     manifest = write_protocol(tmp_path, ODD_LABELS)
-    gmia_dist.run(manifest, store, client=client, settings={"lambda": 2})
+    gmia_dist.run(manifest, store, client=client, settings=COSINE | {"lambda": 2})
     group = xr.open_zarr(store, group="signatures", consolidated=False)
     assert group.signature.dims[0] == "label"
     assert sorted(group.label.values) == sorted(ODD_LABELS)
@@ -45,7 +46,9 @@ def test_signatures_are_ridge_solutions_and_plain_xarray_reads_them(tmp_path, cl
 
 
 def test_scores_are_one_rising_line_of_the_cosines(tmp_path, client):
-    summary = gmia_dist.run(write_protocol(tmp_path), tmp_path / "s.zarr", client=client)
+    summary = gmia_dist.run(
+        write_protocol(tmp_path), tmp_path / "s.zarr", settings=COSINE, client=client
+    )
     scores = scores_of(tmp_path / "s.zarr")
     cosines = [
         ridge_signature(np.load(tmp_path / probe)) @ ridge_signature(enrolled_rows(label))
@@ -156,13 +159,21 @@ def test_a_borrowed_model_is_judged_by_our_copy_whatever_became_of_the_lender(tm
 
 
 def test_a_borrowed_model_serves_each_lambda_with_its_own_signatures(tmp_path, client):
-    gmia_dist.run(write_folder(tmp_path / "l", "uvwxyz"), tmp_path / "l.zarr", client=client)
+    gmia_dist.run(
+        write_folder(tmp_path / "l", "uvwxyz"), tmp_path / "l.zarr", settings=COSINE, client=client
+    )
     corpus, found = write_folder(tmp_path / "c", noise=3, rows=6), []
     for name, lender in ("own", None), ("lent", tmp_path / "l.zarr"):
-        gmia_dist.run(corpus, store := tmp_path / f"{name}.zarr", background=lender, client=client)
+        gmia_dist.run(
+            corpus,
+            store := tmp_path / f"{name}.zarr",
+            background=lender,
+            settings=COSINE,
+            client=client,
+        )
         swept = gmia_dist.compare(store, sweep={"lam": [0, "inf"]}, client=client)
         found.append([outcome.metrics.eer for outcome in swept.methods.values()])
-    assert found[0] == found[1]  # the model of `vectors` is empty
+    assert found[0] == found[1]  # without whitening, the model is empty
     assert found[1][0] != found[1][1]
 
 
@@ -183,7 +194,7 @@ def test_rows_of_one_probe_id_form_one_probe(tmp_path, client):
     rows = [(f"{label}/0.npy", label, "enroll", "") for label in "ab"]
     rows += [(f"a/{number}.npy", "a", "probe", "call") for number in (1, 2)]
     manifest = write_manifest(tmp_path / "m.csv", rows, ("path", "label", "role", "probe"))
-    gmia_dist.run(manifest, tmp_path / "s.zarr", client=client)
+    gmia_dist.run(manifest, tmp_path / "s.zarr", settings=COSINE, client=client)
     probe = ridge_signature(np.concatenate([rows_of("a", 1), rows_of("a", 2)]))
     assert scores_of(tmp_path / "s.zarr") == {
         ("call", label): (pytest.approx(probe @ ridge_signature(rows_of(label, 0)), abs=1e-5), t)
@@ -241,4 +252,4 @@ def test_a_label_whose_rows_cancel_is_named(tmp_path, client):
     write_folder(tmp_path / "c", "ab", recordings=1)
     save(tmp_path / "c/b/1.npy", -rows_of("b", 0))
     with pytest.raises(InputError, match="label 'b' has no signature"):
-        gmia_dist.run(tmp_path / "c", tmp_path / "s.zarr", client=client)
+        gmia_dist.run(tmp_path / "c", tmp_path / "s.zarr", settings=COSINE, client=client)

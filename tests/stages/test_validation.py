@@ -5,7 +5,7 @@ import pytest
 
 import gmia_dist
 from gmia_dist.synthetic.voices import write_voices
-from tests.corpora import ridge_signature, rows_of, save, scores_of, write_folder
+from tests.corpora import COSINE, ridge_signature, rows_of, save, scores_of, write_folder
 
 
 def cosine(*groups):
@@ -19,7 +19,13 @@ def cosine(*groups):
 def test_leave_one_out_drops_the_probe_from_its_own_label_alone(tmp_path, client):
     write_folder(tmp_path / "c", "abc", recordings=3)
     save(tmp_path / "c/d/0.npy", rows_of("d", 0))
-    gmia_dist.run(tmp_path / "c", tmp_path / "s.zarr", protocol="leave-one-out", client=client)
+    gmia_dist.run(
+        tmp_path / "c",
+        tmp_path / "s.zarr",
+        protocol="leave-one-out",
+        settings=COSINE,
+        client=client,
+    )
     scores = scores_of(tmp_path / "s.zarr")
     assert len(scores) == 9 * 4  # d's only recording cannot be held out
     for (probe, label), (score, _) in scores.items():
@@ -30,7 +36,9 @@ def test_leave_one_out_drops_the_probe_from_its_own_label_alone(tmp_path, client
 
 def test_alternate_makes_one_probe_of_every_other_recording(tmp_path, client):
     write_folder(tmp_path / "c", "abc", recordings=5)
-    gmia_dist.run(tmp_path / "c", tmp_path / "s.zarr", protocol="alternate", client=client)
+    gmia_dist.run(
+        tmp_path / "c", tmp_path / "s.zarr", protocol="alternate", settings=COSINE, client=client
+    )
     scores = scores_of(tmp_path / "s.zarr")
     assert len(scores) == 9
     for (probe, label), (score, _) in scores.items():
@@ -99,7 +107,11 @@ def test_a_trial_list_is_scored_as_listed(tmp_path, client):
     listed = ["0 b/1.npy a/2.npy", "1 a/0.npy a/1.npy", "0 a/1.npy c/0.npy", "1 a/0.npy a/2.npy"]
     (tmp_path / "trials.txt").write_text("\n".join(listed))
     summary = gmia_dist.run(
-        tmp_path / "c", tmp_path / "s.zarr", trials=tmp_path / "trials.txt", client=client
+        tmp_path / "c",
+        tmp_path / "s.zarr",
+        trials=tmp_path / "trials.txt",
+        settings=COSINE,
+        client=client,
     )
     assert (summary.eer, summary.identification_rate, summary.duplicates) == (0, None, [])
     assert list(scores_of(tmp_path / "s.zarr").items()) == [

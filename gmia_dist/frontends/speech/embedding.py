@@ -44,7 +44,7 @@ def speech_rows(frames: Floats) -> NDArray[np.intp]:
     power, window = frames.var(axis=1), np.hanning(PAUSE_FRAMES + 2)[1:-1]
     level = power[power >= PAUSE * power.mean()].mean()
     around = np.convolve(power, window / window.sum())[PAUSE_FRAMES // 2 :][: len(power)]
-    loud = max(1, np.count_nonzero(around > PAUSE * level))
+    loud = max(1, int((around > PAUSE * level).sum()))
     count = -(-loud // ROW_FRAMES)
     length = STEP_FRAMES * max(1, round(loud / count / STEP_FRAMES))
     # Rounding the length takes in or leaves out the quietest. Too few frames are repeated.

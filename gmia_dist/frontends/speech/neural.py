@@ -114,10 +114,6 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
         """Cosines whatever the parts' lengths, since a wideband voice has no spectrum part."""
         return unit_rows(probes) @ unit_rows(signatures).T
 
-    def embeddings(self, segments: Floats) -> Floats:
-        """The network's own output for each segment."""
-        return segments[:, VOICE]
-
     def picture(self, signature: Floats, model: Model) -> Floats:
         return signature[VOICE]
 

@@ -126,7 +126,8 @@ class SpeakerNetwork:
         places = np.log1p(np.fft.rfftfreq(length, 1 / self.fbank.rate) / 667)
         syllables = []
         for _ in range(16):
-            phase = np.cumsum(pitch * np.linspace(*rng.uniform(0.8, 1.2, 2), length))
+            glide = np.linspace(rng.uniform(0.8, 1.2), rng.uniform(0.8, 1.2), length)
+            phase = np.cumsum(pitch * glide)
             voiced = rng.random() < 0.75
             source = np.diff(phase % 1, prepend=0) if voiced else rng.normal(0, 0.1, length)
             gains = np.interp(places, np.linspace(0, 2.6, 16), rng.normal(rng.normal(), 1.5, 16))
