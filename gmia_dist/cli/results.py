@@ -40,6 +40,7 @@ decision_options = together(
 @click.command()
 @click.argument("store")
 @click.option("--top", type=click.IntRange(1), default=5, show_default=True, help="Labels to list.")
+@click.option("--draw", metavar="FOLDER", help="Copy photos to this folder, with names drawn on.")
 @decision_options
 def identify(as_json: bool, **options: Any) -> None:
     """Name the best labels for each file, or answer "unknown".

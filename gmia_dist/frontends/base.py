@@ -42,7 +42,7 @@ class FrontEnd(Extraction, frozen=True, kw_only=True):
         return {}
 
     def refusal(self, group: Group, model: Model) -> str:
-        """Why a probe is unusable under this model, if it is. Asked if there may be `several`."""
+        """Why a probe is unusable under this model, if it is. `run` asks only with `several`."""
         return ""
 
     def problems(self, group: Group, model: Model) -> list[Floats]:

@@ -1,18 +1,21 @@
 """Who is this, and is it who they claim? Answered in this process, with no cluster."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Unpack
 
 from gmia_dist.engine.options import AddOptions
 from gmia_dist.engine.steps import warn_if_out_of_date
-from gmia_dist.errors import StoreError
+from gmia_dist.errors import InputError, StoreError
 from gmia_dist.gallery.editing import Edited, add, remove
-from gmia_dist.gallery.inputs import Given, inputs
+from gmia_dist.gallery.inputs import Given, Input, inputs
 from gmia_dist.gallery.loaded import Loaded
 from gmia_dist.gallery.verdicts import Decisions
-from gmia_dist.locations import Location
+from gmia_dist.locations import Location, is_url
 from gmia_dist.media.view import Eyes, View
+from gmia_dist.outputs import drawings
 from gmia_dist.store.gallery import StoredGallery
 from gmia_dist.store.layout import State
 from gmia_dist.store.store import Store
@@ -26,12 +29,14 @@ def identify(
     false_accept_rate: float = 0.01,
     channel: int | None = None,
     eyes: Eyes | None = None,
+    draw: Location | None = None,
 ) -> Decisions:
     """The `top` labels for each file, and the best one if it is good enough.
 
-    A stranger is taken for somebody, rather than called unknown, at `false_accept_rate`.
+    A stranger is taken for somebody, rather than called unknown, at `false_accept_rate`. Under the
+    preset `photos`, the folder `draw` gets a copy of each picture with the names drawn on.
     """
-    return _once(store, files, None, top, false_accept_rate, View(channel=channel, eyes=eyes))
+    return _once(store, files, None, top, false_accept_rate, View(channel=channel, eyes=eyes), draw)
 
 
 def verify(
@@ -48,12 +53,40 @@ def verify(
 
 
 def _once(
-    location: Location, files: Given, claim: str | None, top: int, rate: float, view: View
+    location: Location,
+    files: Given,
+    claim: str | None,
+    top: int,
+    rate: float,
+    view: View,
+    draw: Location | None = None,
 ) -> Decisions:
     store = Store(location)
-    medium = store.snapshot(lambda state: StoredGallery.published(store, state).medium)
-    given = list(inputs(files, medium, view))
-    return store.snapshot(lambda state: _load(store, state).decide(given, claim, top, rate))
+    gallery = store.snapshot(lambda state: StoredGallery.published(store, state))
+    given = list(inputs(files, gallery.medium, view))
+    places = {} if draw is None else _places(gallery, given, draw)
+    found = store.snapshot(lambda state: _load(store, state).decide(given, claim, top, rate))
+    if places:
+        _draw(found, {each.name: each.url for each in given}, places)
+    return found
+
+
+def _places(gallery: StoredGallery, given: list[Input], folder: Location) -> dict[str, Path]:
+    if not gallery.backend().front_end.several:
+        raise InputError("only the preset `photos` finds faces, so only it can draw their names")
+    if is_url(str(folder)) or not all(each.url for each in given):
+        raise InputError("names are drawn on pictures that are files, and into a local folder")
+    return drawings.places_of_copies((each.url for each in given), Path(folder).expanduser())
+
+
+def _draw(found: Decisions, urls: dict[str, str], places: dict[str, Path]) -> None:
+    marks = defaultdict(list)
+    for each in found.results:
+        if each.box:
+            mark = drawings.Mark(each.box, each.label or each.decision, each.label is not None)
+            marks[urls[each.file]].append(mark)
+    for url in marks:
+        drawings.draw(url, marks[url], places[url])
 
 
 def _load(store: Store, state: State) -> Loaded:

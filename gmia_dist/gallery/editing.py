@@ -135,6 +135,11 @@ def _add(job: Job, label: str, given: list[Input], options: RunOptions) -> Edite
         amend.enroll_again(job, label)
         _publish(job, ["index", "gallery"], before, [label])
         job.store.sweep(state, ["recordings", "index", "galleries", "templates"])
+    if path := state.published.get("gallery"):
+        doubts = job.index().marked(job.store.attributes(path).get("doubts", {}), "enroll")
+        edited.notes += [
+            f"In doubt: {name}: {why}." for name, whose, why in doubts if whose == label
+        ]
     for other in edited.matches:
         edited.notes.append(
             f"These recordings match {other}, who is enrolled already. If that is the same person, "

@@ -117,6 +117,8 @@ class Loaded:
                     if isinstance(source, OSError):
                         raise source
                     faces = self.front_end.faces(self._segments(next(read)))
+                    if cause := self.front_end.refusal([Recording(faces[0][1])], self.scorer.model):
+                        raise UnusableError(cause)
                 except (UnusableError, MissingExtraError, OSError) as error:
                     cause = getattr(error, "strerror", None) or str(error)
                     yield Decision(each.name, "unusable", claim, cause=cause), []

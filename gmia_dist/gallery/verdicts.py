@@ -37,7 +37,8 @@ class Decision(msgspec.Struct):
             return printable(f"{self.file}: unusable: {self.cause}")
         verdict = self.label if self.decision == "identified" else self.decision
         scores = ", ".join(f"{each.label} {each.score:.3f}" for each in self.candidates)
-        return printable(f"{self.file}: {verdict} ({scores})")
+        box = " at {:.0f},{:.0f},{:.0f},{:.0f}".format(*self.box) if self.box else ""
+        return printable(f"{self.file}: {verdict} ({scores}){box}")
 
 
 class Decisions(msgspec.Struct):

@@ -14,6 +14,7 @@ from gmia_dist.media.view import COLUMNS, View
 from gmia_dist.stages import extract
 from gmia_dist.stages.background import Learned
 from gmia_dist.stages.decoding import blank_receipts
+from gmia_dist.stages.doubts import doubts
 from gmia_dist.stages.enroll import columns_of, keep_templates, put_gallery, templates_of
 from gmia_dist.stages.groups import Groups
 from gmia_dist.stages.job import Job
@@ -95,9 +96,14 @@ def enroll_again(job: Job, label: str) -> None:
     rows = index.usable("enroll")
     rows = rows[index["label"][rows] == label]
     own = Groups.of(index, np.array([label], object), [rows[np.argsort(index["id"][rows])]])
-    parts = signatures(job, job.backend, Learned.stored(store, gallery.attributes["model"]), own)
+    model = Learned.stored(store, gallery.attributes["model"])
+    parts = signatures(job, job.backend, model, own)
     keep_templates(job, parts)
     job.wait("enroll")
+    found, theirs = doubts(job, model, own), set(index.marks(rows).tolist())
+    for reason, marks in gallery.attributes.get("doubts", {}).items():
+        found[reason] = [*found.get(reason, []), *(mark for mark in marks if mark not in theirs)]
+    gallery = gallery._replace(attributes=gallery.attributes | {"doubts": found})
     columns, templates = _without(gallery, [label])
     columns = {k: np.concatenate([columns[k], v]) for k, v in columns_of(job, own, parts).items()}
     templates += templates_of(parts)

@@ -17,6 +17,7 @@ from gmia_dist.media.view import Box
 FIRST_SIDE = 128
 FINER = 4  # from one search to the next
 LAST_SIDE = 1024  # or a quarter of the photo's own, if that is more
+TURNED_SIDE = 512  # at most. A smaller photo that has an upright face is not turned
 SURELY_SEEN = 24  # pixels of a search: it finds the faces of this size or more
 MIN_FACE = 12  # pixels of the photo
 
@@ -28,6 +29,7 @@ UPRIGHT = math.radians(3)  # of the landmarks
 TILT_GAIN = 2.2  # the landmarks show under half of a face's tilt, and little beyond 30 degrees
 ACCEPTED, SURE = 0.75, 0.9  # confidence in the second look
 TURNS = [cmath.rect(1, math.radians(angle)) for angle in (45, -45, 90, -90, 180)]
+LYING = [cmath.rect(1, math.radians(angle)) for angle in (70, -70)]  # tried beside upright faces
 CENTRAL = 0.25  # of the photo's sides: the deviation of a main face from its middle
 
 
@@ -64,12 +66,15 @@ def find_faces(photo: Photo, detector: YuNet) -> Iterator[Face]:
             if _is_new(glimpse, faces) and (face := face_in(glimpse.frame, photo, detector)):
                 faces += [face] * _is_new(face, faces)
             # No face that a finer search adds could be more prominent than this one.
-            if not main and faces and prominence(faces[-1]) >= SURELY_SEEN * step:
-                yield (main := faces[-1])
-    if not faces:
-        faces = _turned(photo, detector)
+            if not main and max(map(prominence, faces), default=0) >= SURELY_SEEN * step:
+                yield (main := max(faces, key=prominence))
+    turned = not faces
+    if turned:  # the whole photo may lie on its side or its head, with no tag that says so
+        faces = _with_turned([], TURNS, photo, detector)
     if not main and faces:
         yield (main := max(faces, key=prominence))
+    if not turned and max(photo.width, photo.height) >= TURNED_SIDE:
+        faces = _with_turned(faces, LYING, photo, detector)
     yield from sorted((face for face in faces if face is not main), key=lambda face: face.box)
 
 
@@ -82,13 +87,15 @@ def _sides(photo: Photo) -> list[int]:
     return sides
 
 
-def _turned(photo: Photo, detector: YuNet) -> list[Face]:
-    """The faces of a photo that lies on its side or its head, with no tag that says so."""
+def _with_turned(
+    known: list[Face], turns: Sequence[complex], photo: Photo, detector: YuNet
+) -> list[Face]:
+    """These faces, and those that show when the photo is turned."""
     middle, side = complex(photo.width, photo.height) / 2, max(photo.width, photo.height)
-    faces: list[Face] = []
-    for turn in TURNS:
-        for glimpse in _look(Frame.about(middle, side * turn), 2 * FIRST_SIDE, photo, detector):
-            face = _upright(glimpse.frame, photo, detector)
+    faces, pixels = list(known), min(max(side, FIRST_SIDE), TURNED_SIDE)
+    for turn in turns:
+        for glimpse in _look(Frame.about(middle, side * turn), pixels, photo, detector):
+            face = _is_new(glimpse, faces) and _upright(glimpse.frame, photo, detector)
             if face and face.confidence >= SURE and _is_new(face, faces):
                 faces.append(face)
     return faces

@@ -47,7 +47,7 @@ def read_rows(source: Source, detector: YuNet, network: Embedder) -> Iterator[Fl
         side = int(source.copy.partition(":")[2])
         aligned = [_from_afar(each, side) for each in aligned]
         crops[0] = np.asarray(_from_afar(Image.fromarray(crops[0]), side)).clip(0, 1)
-    places = [(*face.box, seen) for face in faces]
+    places = [(*map(round, face.box), seen) for face in faces]
     embeddings = [network.embed(each) for each in aligned]
     yield np.hstack([places, crops.reshape(len(faces), -1), embeddings], dtype=np.float32)
 

@@ -109,6 +109,13 @@ def test_every_face_of_a_large_photo_is_found_and_the_main_one_comes_first(read,
         assert cosine(named, row) > 0.9
 
 
+def test_a_face_that_lies_beside_an_upright_one_is_found(read, portraits):
+    pair = Image.new("RGB", (800, 600))
+    pair.paste(portraits[0], (100, 200))
+    pair.paste(portraits[1].rotate(90), (450, 200))
+    assert max(cosine(row, read(portraits[1])[0]) for row in read(pair)) > 0.85
+
+
 def test_eyes_name_a_face(read, portraits):
     pair = Image.new("RGB", (600, 350))
     pair.paste(portraits[0].resize((350, 350)))

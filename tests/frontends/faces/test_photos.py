@@ -1,6 +1,7 @@
 """The preset `photos` through the product's commands, on real photos."""
 
 import csv
+import shutil
 from collections import defaultdict
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from PIL import Image
 
 import gmia_dist
-from tests.corpora import write_manifest
+from tests.corpora import files_of, write_manifest
 
 pytest.importorskip("onnxruntime")
 
@@ -116,3 +117,57 @@ def test_faces_advises_photos_only_on_photographs(lfw, real_data, tmp_path):
     for count in 1, 3:
         assert "--preset photos" in advice(lfw[0], count)
         assert advice(orl, count) is None
+
+
+@pytest.fixture
+def album(lfw, tmp_path):
+    """A folder with a photo of a stranger and an enrolled person, and that person's label."""
+    people, strangers = lfw
+    label = list(people)[3]
+    (tmp_path / "album" / "trip").mkdir(parents=True)
+    side_by_side(tmp_path / "album" / "trip" / "a.png", strangers[-1], people[label]["probe"][0])
+    Image.open(strangers[-2]).save(tmp_path / "album" / "b.jpg")
+    return tmp_path / "album", label
+
+
+def test_identify_answers_for_each_face_and_verify_for_the_main_one(crowded, album, tmp_path):
+    folder, label = album
+    photo = folder / "trip" / "a.png"
+    main, *others = gmia_dist.identify(crowded.store, photo, top=1).results
+    (known,) = [each for each in others if each.box[0] < 475 < each.box[2]]
+    assert main.box[0] < 175 < main.box[2]
+    assert known.candidates[0].label == label
+    assert known.score > main.score
+    assert [each.box for each in gmia_dist.verify(crowded.store, label, photo).results] == [
+        main.box
+    ]
+    (junk,) = gmia_dist.identify(crowded.store, noise(tmp_path / "junk.png")).results
+    assert junk.decision == "unusable"
+
+
+def test_names_are_drawn_on_copies_and_never_over_other_files(crowded, album, tmp_path):
+    (folder, _), out = album, tmp_path / "named"
+    before = files_of(folder)
+    for _ in range(2):
+        results = gmia_dist.identify(crowded.store, folder, draw=out).results
+    assert set(files_of(out)) == {out / "b.jpg", out / "trip" / "a.png.jpg"}
+    left, top, _, bottom = map(int, results[0].box)
+    change = np.asarray(Image.open(out / "b.jpg"), int) - Image.open(folder / "b.jpg")
+    assert abs(change[top:bottom, left]).mean() > 5 * abs(change[:, :10]).mean()
+
+    Image.new("RGB", (9, 9)).save(out / "b.jpg")
+    for source, taken in (folder, folder), (folder, out), (out / "trip", out / "trip"):
+        with pytest.raises(gmia_dist.GmiaError, match="is in the way"):
+            gmia_dist.identify(crowded.store, source, draw=taken)
+    assert files_of(folder) == before
+    assert Image.open(out / "b.jpg").size == (9, 9)
+
+
+def test_add_reports_a_doubt_until_another_photo_settles_it(crowded, lfw, real_data, tmp_path):
+    store = shutil.copytree(crowded.store, tmp_path / "s.zarr")
+    first, second, _ = protocol(real_data, "lfw.csv")["Tiger_Woods"]["enroll"]
+    pair = side_by_side(tmp_path / "pair.jpg", lfw[1][-1], first)
+    assert "In doubt" in repr(gmia_dist.add(store, "new", pair))
+    assert len(gmia_dist.info(store).doubts) == len(crowded.doubts) + 1
+    assert "In doubt" not in repr(gmia_dist.add(store, "new", second))
+    assert gmia_dist.info(store).doubts == crowded.doubts
