@@ -12,6 +12,8 @@ from gmia_dist.baselines.samples import Embeddings, Means, Pixels, Segments, Tan
 from gmia_dist.errors import import_extra
 from gmia_dist.frontends.base import FrontEnd
 from gmia_dist.frontends.faces.grid import FaceGrid
+from gmia_dist.frontends.faces.photos import Photos
+from gmia_dist.frontends.faces.rows import OTHERS
 from gmia_dist.frontends.speech.features import BINS
 from gmia_dist.frontends.speech.neural import NeuralSpeech
 from gmia_dist.frontends.speech.preset import Speech
@@ -33,8 +35,10 @@ def catalogue(front_end: FrontEnd, width: int, largest: int) -> dict[str, Entry]
     medium, framed = front_end.medium, isinstance(front_end, Speech)
     gridded = isinstance(front_end, FaceGrid)
     samples = Pixels() if gridded else Means(mean) if framed else Segments()
-    if neural := isinstance(front_end, NeuralSpeech):
+    if isinstance(front_end, NeuralSpeech):
         samples = Embeddings(width - BINS)
+    elif isinstance(front_end, Photos):
+        samples = Embeddings(width - OTHERS, rows=1)
     common: dict[str, Any] = {
         "samples": samples,
         "sample_bytes": min(SAMPLE_BYTES, SAMPLE_SEGMENTS * width * 4),
@@ -51,11 +55,11 @@ def catalogue(front_end: FrontEnd, width: int, largest: int) -> dict[str, Entry]
         "lda": Entry(f"LDA of {samples.name}", Lda(**common)),
         "ica": Entry("ICA, by discriminability", Ica(**common)),
     }
-    if neural or medium == "vectors":
-        embedded = width - BINS * neural
-        entries["cosine"] = Entry("the cosine of mean embeddings", Cosine(width=embedded))
-        entries["as-norm"] = Entry("that cosine, with adaptive S-norm", AsNorm(width=embedded))
-        entries["plda"] = Entry("two-covariance PLDA of embeddings", Plda(width=embedded))
+    if isinstance(samples, Embeddings) or medium == "vectors":
+        embedded = samples if isinstance(samples, Embeddings) else Embeddings(width)
+        entries["cosine"] = Entry("the cosine of mean embeddings", Cosine(samples=embedded))
+        entries["as-norm"] = Entry("that cosine, with adaptive S-norm", AsNorm(samples=embedded))
+        entries["plda"] = Entry("two-covariance PLDA of embeddings", Plda(samples=embedded))
     if gridded:
         common["samples"] = TanTriggs()
         entries["pca-tt"] = Entry(f"PCA of {TanTriggs.name}", Pca(**common))

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from gmia_dist.baselines.base import Baseline
+from gmia_dist.baselines.samples import Embeddings
 from gmia_dist.errors import InputError
 from gmia_dist.scoring.cohort import MIN_COHORT, cohort_statistics, normalise
 from gmia_dist.scoring.method import Background, Floats, Group, Model, Templates, unit_rows
@@ -20,7 +21,7 @@ CLOSEST = 300  # of them that normalise a score, but no more than half
 class Cosine(Baseline, frozen=True, kw_only=True):
     """The cosine between means of unit embeddings. It learns nothing."""
 
-    width: int  # of the embedding, with which a segment begins
+    samples: Embeddings
 
     def learn(self, background: Background) -> Model:
         return {}
@@ -36,7 +37,7 @@ class Cosine(Baseline, frozen=True, kw_only=True):
 
     def _embeddings(self, group: Group) -> Floats:
         originals = [each for each in group if not each.copy] or group
-        return unit_rows(np.concatenate([each.segments[:, : self.width] for each in originals]))
+        return self.samples.of([originals], {})[0]
 
 
 class AsNorm(Cosine, frozen=True, kw_only=True):
@@ -68,8 +69,8 @@ class Plda(Cosine, frozen=True, kw_only=True):
     """Two-covariance PLDA. A score is a log-likelihood ratio: a quadratic in the probe."""
 
     def learn(self, background: Background) -> Model:
-        if self.width > 2048:
-            raise InputError(f"takes embeddings of up to 2,048 values, not {self.width:,}")
+        if (width := self.samples.width) > 2048:
+            raise InputError(f"takes embeddings of up to 2,048 values, not {width:,}")
         labels = [self._embeddings(group).astype(np.float64) for group in background.groups]
         if len(labels) < 2 or not any(np.ptp(rows, axis=0).any() for rows in labels):
             raise InputError("needs two labels to learn from, one of them with several segments")

@@ -39,11 +39,13 @@ class Embeddings(Segments, frozen=True):
     """The embedding with which each segment begins, at length 1."""
 
     width: int
+    rows: int | None = None  # the most that are taken of a recording: of a photo, its main face
 
     name: ClassVar[str] = "embeddings"
 
     def of(self, groups: Sequence[Group], model: Model) -> Sequence[Floats]:
-        return [unit_rows(segments_of(group)[:, : self.width]) for group in groups]
+        cuts = ([each.segments[: self.rows, : self.width] for each in group] for group in groups)
+        return [unit_rows(np.concatenate(cut)) for cut in cuts]
 
 
 class Pixels(Segments, frozen=True):

@@ -53,6 +53,7 @@ class Photos(FrontEnd, frozen=True, kw_only=True):
     precision: Precision = "auto"
 
     medium: ClassVar[str] = "image"
+    version: ClassVar[int] = 2
     several: ClassVar[bool] = True
     sample_bytes: ClassVar[int] = 48 << 20
     label_bytes: ClassVar[int] = 32 << 20

@@ -49,7 +49,7 @@ def read_rows(source: Source, detector: YuNet, network: Embedder) -> Iterator[Fl
         crops[0] = np.asarray(_from_afar(Image.fromarray(crops[0]), side)).clip(0, 1)
     places = [(*map(round, face.box), seen) for face in faces]
     embeddings = [network.embed(each) for each in aligned]
-    yield np.hstack([places, crops.reshape(len(faces), -1), embeddings], dtype=np.float32)
+    yield np.hstack([embeddings, crops.reshape(len(faces), -1), places], dtype=np.float32)
 
 
 def _faces(photo: Photo, view: View, detector: YuNet) -> Iterator[Face]:
