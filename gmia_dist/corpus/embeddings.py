@@ -1,6 +1,7 @@
 """Many recordings' vectors in one file, and the list of their labels."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,13 +25,7 @@ from gmia_dist.text import clean_label
 COLUMNS = {
     "label": [
         *manifests.COLUMNS["label"],
-        "labels",
-        "speakers",
-        "spk_ids",
-        "identity",
-        "y",
-        "name",
-        "names",
+        *["labels", "speakers", "spk_ids", "identity", "y", "name", "names"],
     ],
     "name": [
         *["id", "ids", "utt", "utts", "utt_id", "utt_ids", "utterance", "utterance_id", "key"],
@@ -41,6 +36,7 @@ COLUMNS = {
 # Where the labels of a file are looked for: under its own name, and then as the folder's.
 OWN_LISTS = ["{}_labels.txt", "{}_labels.csv", "{}_labels.npy", "{}.txt", "{}.csv", "{}.tsv"]
 FOLDER_LISTS = ["labels.txt", "labels.csv", "labels.tsv", "labels.npy", "utt2spk"]
+GAP = re.compile(r"\s*[,;]\s*|\s+")  # between an id and its label
 
 
 def read_embeddings(folder: str, names: Sequence[str], kind: str) -> Manifest:
@@ -160,18 +156,19 @@ def _read_labels(location: str, count: int, ids: pd.Series | None) -> pd.DataFra
     if location.lower().endswith(".npy"):
         with _named(location), open_file(location) as file:
             return as_cells(pd.DataFrame({"label": npy.read_list(file)}, dtype=object), COLUMNS)
-    if "utt2spk" not in posixpath.basename(location):
-        table = find_header(location, COLUMNS, ["label"]) or find_header(
-            location, COLUMNS, ["name"]
-        )
-        with open_text(location) as text:
-            lines = [intern(line.strip()) for line in text.read().strip().split("\n")]
-        # With as many lines as vectors, one that reads `speaker` is a label.
-        if table and (len(lines) != count or ("name" in table.names and ids is not None)):
-            return table.read()
-        if not _are_keyed([line.split() for line in lines[:1000] if line], ids):
-            return pd.DataFrame({"label": lines}, dtype=object)
-    return read_lines(location, ["name", "label"], "<id> <label>")
+    if "utt2spk" in posixpath.basename(location):
+        return read_lines(location, ["name", "label"], "<utterance> <speaker>")
+    table = find_header(location, COLUMNS, ["label"]) or find_header(location, COLUMNS, ["name"])
+    with open_text(location) as text:
+        lines = [intern(line.strip()) for line in text.read().strip().split("\n")]
+    # With as many lines as vectors, one that reads `speaker` is a label.
+    if table and (len(lines) != count or ("name" in table.names and ids is not None)):
+        return table.read()
+    if not _are_keyed([GAP.split(line, 1) for line in lines[:1000] if line], ids):
+        return pd.DataFrame({"label": lines}, dtype=object)
+    pairs = ((*GAP.split(line, 1), "")[:2] for line in lines if line)
+    numbers = [number for number, line in enumerate(lines, 1) if line]
+    return pd.DataFrame(pairs, numbers, ["name", "label"], dtype=object)
 
 
 def _are_keyed(rows: list[list[str]], ids: pd.Series | None) -> bool:

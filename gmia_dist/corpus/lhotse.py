@@ -41,6 +41,8 @@ def _by_id(records: Records) -> dict[str, Record]:
 
 
 def _flat(location: str, records: Records, recordings: dict[str, Record]) -> Records:
+    supervised = False
+    bare: list[tuple[int, Record]] = []  # cuts in which nobody speaks, if others have speakers
     for place, record in records:
         try:
             if "sources" in record:
@@ -50,13 +52,19 @@ def _flat(location: str, records: Records, recordings: dict[str, Record]) -> Rec
                     raise InputError(f"the recording {record['recording_id']} is unknown")
                 yield place, _turn(record, recording, 0, float("inf"))
             else:
-                yield from ((place, turn) for turn in _turns(record))
+                turns = [(place, turn) for turn in _turns(record)]
+                supervised = supervised or bool(record.get("supervisions"))
+                if record.get("supervisions"):
+                    yield from turns
+                elif not supervised:
+                    bare += turns
         except InputError as error:
             raise InputError(f"{location}, entry {place}: {error}") from error
         except (LookupError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{location}, entry {place}: not as Lhotse writes it: {error!r}"
             ) from error
+    yield from [] if supervised else bare
 
 
 def _turns(cut: Record) -> Iterator[Record]:
@@ -75,6 +83,8 @@ def _turn(supervision: Record, recording: Record, origin: float, limit: float) -
     """A supervision's times count from its cut's start, and may run out of the cut."""
     start, end = supervision["start"], supervision["start"] + supervision["duration"]
     times = {"start": round(origin + max(start, 0), 9), "end": round(origin + min(end, limit), 9)}
+    if not times["start"] < times["end"]:
+        raise InputError(f"the supervision {supervision.get('id')} covers no time")
     custom = {f"custom.{key}": value for key, value in (supervision.get("custom") or {}).items()}
     described = {key: supervision.get(key) for key in ("id", "speaker", "gender", "language")}
     given = {key: value for key, value in described.items() if value is not None}

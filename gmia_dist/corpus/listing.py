@@ -147,6 +147,8 @@ def _status(path: str) -> os.stat_result | None:
     """None only if nothing is there. What cannot be read has not thereby gone."""
     try:
         return os.stat(path)  # noqa: PTH116 (a Path for each file doubles the time)
+    except ValueError:  # no file has such a name
+        return None
     except OSError as error:
         if error.errno in NOT_THERE:
             return None

@@ -87,15 +87,18 @@ def exclusion(globs: Sequence[str]) -> Callable[[str], object] | None:
 
 def complete(rows: pd.DataFrame) -> pd.DataFrame:
     """Add the columns that a source did not give, and name each row's group."""
-    given = DEFAULTS | {name: column.to_numpy() for name, column in rows.items()}
+    given = DEFAULTS | {
+        name: column.to_numpy() for name, column in rows.items() if column.notna().any()
+    }
     role, group = np.asarray(given["role"], object), np.asarray(given["group"], object)
     entries = np.where(role == "enroll", given["label"], "")
     ids = np.where(group == "", given["name"], group)
     given["group"] = np.where((role == "probe") | (role == "calibration"), ids, entries)
     given["channel"] = np.nan_to_num(given["channel"], nan=-1).astype(np.int64)
     index = pd.RangeIndex(len(rows))
+    absent = pd.Series(np.nan, index)  # one for all such columns, which pandas copies on writing
     columns = {
-        name: pd.Series(values, index, type(DEFAULTS.get(name, "")))
+        name: absent if values is np.nan else pd.Series(values, index, type(DEFAULTS.get(name, "")))
         for name, values in given.items()
         if name in DEFAULTS or name.startswith(EXTRA)
     }

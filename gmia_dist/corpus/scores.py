@@ -89,6 +89,9 @@ def read_scores(
     for chunk in table.chunks(sorted(has & {"target"} | ids.keys()), number="score"):
         rows = _scored(location, chunk, numbers(location, chunk["score"], table.commas))
         scores.append(rows["score"].to_numpy())
+        for name in has & {"claimed", "real"}:
+            nobody = rows[name][rows[name].to_numpy() == ""]
+            refuse(location, nobody, "a subject is missing", "Put it right, or remove the row.")
         if "target" in has:
             targets.append(read_targets(location, rows["target"]))
         for name, column in ids.items():

@@ -37,7 +37,9 @@ def read_spans(location: str, cells: pd.DataFrame, urls: pd.Series, commas: bool
     start, end = times.get("start", absent), times.get("end", absent)
     if {"start", "duration"} <= times.keys():
         end = end.fillna((start.fillna(0) + times["duration"]).round(9))
-    rows = pd.DataFrame({"start": start, "end": end, "channel": _channels(location, cells, urls)})
+    rows = pd.DataFrame(
+        {"start": start, "end": end, "channel": _channels(location, cells, urls)}, copy=False
+    )
     check_spans(location, rows)
     if times.keys() == {"duration"}:
         _check_whole(location, times["duration"], urls)

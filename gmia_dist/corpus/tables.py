@@ -134,7 +134,10 @@ def as_cells(frame: pd.DataFrame, known: Mapping[str, Sequence[str]]) -> pd.Data
     def text(value: Any) -> str:
         if isinstance(value, float) and value.is_integer():  # as whole numbers beside a NaN are
             return str(int(value))
-        return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+        if isinstance(value, str) and value.isascii():
+            return value.strip()
+        encoded = value if isinstance(value, bytes) else str(value).encode(errors="replace")
+        return encoded.decode(errors="replace").strip()
 
     columns = {}
     for place, name in enumerate(name_columns(list(map(str, frame.columns)), known)):

@@ -8,7 +8,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from gmia_dist.corpus import lhotse, listing
@@ -35,7 +34,8 @@ def read_table(location: str) -> Manifest:
     table, folder = find_table(location, COLUMNS, required=["path"]), listing.parent(location)
     headings = set(table.headings)
     if "client_id" in headings and headings & {"sentence", "prompt"}:
-        cells = table.read(quoted=table.separator != "\t")  # its sentences' quotes are unescaped
+        # The quotes in its sentences are unescaped, unless a spreadsheet has saved it since.
+        cells = table.read(quoted=table.separator != "\t" or "".join(table.sample)[:1] == '"')
         bare = ~cells["path"].str.contains(".", regex=False) & (cells["path"] != "")
         cells["path"] = cells["path"].mask(bare, cells["path"][bare] + ".mp3")  # in Corpus 1
         folders = [f"{folder}/clips", f"{folder}/audios", folder]
@@ -61,10 +61,8 @@ def read_frame(frame: pd.DataFrame) -> Manifest:
             f"the DataFrame has no column 'path', only {some(list(frame))}. "
             "If it holds vectors, save it with to_parquet and give that file."
         )
-    layout, advice = (
-        f"DataFrame with {some(list(frame), 12)}",
-        "Paths are relative to the current folder.",
-    )
+    layout = f"DataFrame with {some(list(frame), 12)}"
+    advice = "Paths are relative to the current folder."
     return Manifest("the DataFrame", layout, cells, [str(Path.cwd())], advice)
 
 
@@ -146,25 +144,17 @@ def _nemo(manifest: Manifest) -> Manifest:
 def _speechbrain(manifest: Manifest) -> Manifest:
     cells = manifest.cells.rename(columns={EXTRA + "id": "name"})
     cells["path"] = [DATA_ROOT.sub("", path) for path in cells["path"].tolist()]
-    if "start" in cells and EXTRA + "stop" in cells:
-        start, stop = (
-            numbers(manifest.location, cells[name], manifest.commas)
-            for name in ("start", EXTRA + "stop")
-        )
-        if (
-            not (stop % 1 > 0).any()
-            and not (stop - start).replace(0, np.nan).median() < SHORTEST_SAMPLES
-        ):
-            whole = start == stop
-            cells = cells.drop(
-                columns=["start", EXTRA + "stop", EXTRA + "duration", EXTRA + "length"],
-                errors="ignore",
-            )
+    if {"start", EXTRA + "stop"} <= set(cells):
+        start = numbers(manifest.location, cells["start"], manifest.commas)
+        stop = numbers(manifest.location, cells[EXTRA + "stop"].rename("stop"), manifest.commas)
+        whole = start == stop
+        # Most recipes count samples, and a few count seconds.
+        if not ((stop % 1 > 0).any() or (stop - start)[~whole].median() < SHORTEST_SAMPLES):
+            times = ["start", *(EXTRA + name for name in ("stop", "duration", "length"))]
+            cells = cells.drop(columns=times, errors="ignore")
             cells = cells.assign(start_sample=start.mask(whole), stop_sample=stop.mask(whole))
-    folders, advice = (
-        listing.above(listing.parent(manifest.location)),
-        f"{ADVICE} So is the data root.",
-    )
-    return replace(
-        manifest, layout="SpeechBrain manifest", cells=cells, folders=folders, advice=advice
+    folders = listing.above(listing.parent(manifest.location))
+    advice = f"{ADVICE} So is the data root."
+    return Manifest(
+        manifest.location, "SpeechBrain manifest", cells, folders, advice, commas=manifest.commas
     )

@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -21,7 +22,10 @@ BLOCK_VALUES = 1 << 22  # read at a time
 MAX_DIMENSIONS = 1 << 22
 HEADER_BYTES = 4096  # that of a plain matrix has 128
 FEW_ARRAYS = 32  # an archive of more has an array for each recording
-VECTOR_NAMES = ("emb", "vec", "xvec", "ivec", "dvec", "feat", "encoding", "repr", "data")
+VECTOR_NAME = re.compile(
+    r"(?i)(?:^|_)(?:[xid]?vec(?:tor)?|emb(?:ed(?:ding)?)?|feat(?:ure)?|encoding|representation)s?"
+    r"(?:_|$)|^(?:x|data)$"
+)
 
 # A block of rows, and the number of rows in each entry that has been completed since the last.
 Counted = tuple[NDArray[Any], list[int]]
@@ -129,10 +133,7 @@ def matrix_member(archive: zipfile.ZipFile) -> str | None:
     matrices = [
         n for n, a in arrays.items() if a.dtype.kind in "fiu" and sum(k > 1 for k in a.shape) > 1
     ]
-    if (
-        len(named := [n for n in matrices if n.lower().startswith(VECTOR_NAMES) or n == "X.npy"])
-        == 1
-    ):
+    if len(named := [n for n in matrices if VECTOR_NAME.search(n[:-4])]) == 1:
         return named[0]
     kinds = {(array.dtype, array.shape[-1:]) for array in arrays.values()}
     if len(kinds) == 1 and kinds.pop()[0].kind == "f" and (len(names) > 1 or not matrices):

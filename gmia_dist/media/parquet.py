@@ -9,9 +9,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from gmia_dist.errors import UnusableError, import_extra
-from gmia_dist.media.npy import VECTOR_NAMES, Counted
+from gmia_dist.media.npy import VECTOR_NAME, Counted
 
 BATCH_ROWS = 4096
+OTHER = re.compile(r"(?i)box|landmark|kps|token|_ids$")  # lists that a manifest may have
+NARROWEST = 8  # numbered columns that are taken for a vector
 NUMBERED = re.compile(r"(.*?)\d+")
 LISTED = re.compile(r"(?:\w*list<[^:]*: )+(?:halffloat|float|double|u?int\d+)\b")
 
@@ -30,15 +32,17 @@ def open_table(file: BinaryIO) -> Iterator[Any]:
 def vector_columns(table: Any) -> list[str]:
     """The columns that hold the vectors, if any do."""
     types = {field.name: str(field.type) for field in table.schema_arrow}
-    lists = [name for name, kind in types.items() if LISTED.match(kind)]
-    named = [name for name in lists if any(part in name.lower() for part in VECTOR_NAMES)]
+    lists = [name for name, kind in types.items() if LISTED.match(kind) and not OTHER.search(name)]
+    named = [name for name in lists if VECTOR_NAME.search(name)]
     if len(found := named or lists) > 1:
         raise UnusableError(f"it has several columns of vectors: {', '.join(found)}. Keep one")
     families = defaultdict(list)
     for name, kind in types.items():
         if kind in ("halffloat", "float", "double") and (match := NUMBERED.fullmatch(name)):
             families[match[1]].append(name)
-    return found or max((each for each in families.values() if len(each) > 2), key=len, default=[])
+    return found or max(
+        (each for each in families.values() if len(each) >= NARROWEST), key=len, default=[]
+    )
 
 
 def counted(file: BinaryIO) -> Iterator[Counted]:

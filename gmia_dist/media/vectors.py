@@ -1,5 +1,6 @@
 """A file of vectors, or one recording's entries in it, as blocks of rows."""
 
+import errno
 import io
 import os
 import shutil
@@ -15,7 +16,7 @@ from typing import IO, Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from gmia_dist.errors import UnusableError
+from gmia_dist.errors import GmiaError, UnusableError
 from gmia_dist.media import ark, npy, parquet
 from gmia_dist.media.kinds import HEAD_BYTES, kind_of
 from gmia_dist.media.view import View
@@ -158,6 +159,12 @@ class _Copy:
                 )
         except UnusableError as error:
             self.failure = str(error)  # or each of its recordings would try again
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            raise GmiaError(
+                "no room to unpack a file of vectors. Point TMPDIR at a larger disk."
+            ) from error
 
     def _unpack(self, blocks: Iterator[npy.Counted]) -> None:
         for block, counts in blocks:

@@ -1,4 +1,3 @@
-import fsspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +8,7 @@ from gmia_dist.locations import open_file
 from gmia_dist.media.vectors import read_vectors
 from gmia_dist.media.view import View
 
-X = np.arange(1, 31, dtype=np.float32).reshape(6, 5) / 4
+X = np.arange(1, 49, dtype=np.float32).reshape(6, 8) / 4
 LABELS = ["007", "007", "007", "Zo\xeb K", "Zo\xeb K", "Zo\xeb K"]
 IDS = [f"u{n}" for n in range(6)]
 UTT2SPK = "".join(f"{IDS[n]} {LABELS[n]}\n" for n in (3, 0, 5, 1, 2, 4))
@@ -57,6 +56,9 @@ def test_lists_of_labels(tree):
     assert "".join(check(folder / "e.npy", IDS, labels=folder / "table")["extra:sex"]) == "mmmfff"
     check(folder / "e.npy", labels=folder / "headed")
     check(folder / "e.npy", labels=folder / "y.npy")
+    for gap in " ,\t":
+        tree(pairs="".join(f"{id}{gap}{label}\n" for id, label in zip(IDS, LABELS, strict=True)))
+        check(folder / "e.npy", IDS, labels=folder / "pairs")
     tree(ids="".join(f"{label}-{n}\n" for n, label in enumerate(LABELS)))
     check(folder / "e.npy", labels=folder / "ids", label_pattern="(.*)-")
     assert len(read_corpus(folder / "e.npy", role="probe").recordings) == 6
@@ -82,7 +84,7 @@ def test_parquet(tmp_path, form):
         table["embedding"] = X[:, None].tolist() if form == "nested" else list(X)
     schema = arrow.Schema.from_pandas(table)
     if form == "fixed":
-        schema = schema.set(3, arrow.field("embedding", arrow.list_(arrow.float32(), 5)))
+        schema = schema.set(3, arrow.field("embedding", arrow.list_(arrow.float32(), 8)))
     if form == "parts":
         table[:4].to_parquet(tmp_path / "part.0.parquet")
         table[4:].to_parquet(tmp_path / "part.1.parquet")
@@ -91,12 +93,12 @@ def test_parquet(tmp_path, form):
     assert set(check(tmp_path, IDS)["extra:start"]) == {"0.5"}
 
 
-def test_a_remote_file(tmp_path):
-    root = f"memory://{tmp_path.name}"
-    with fsspec.open(f"{root}/e.npy", "wb") as file:
-        np.save(file, X)
-    fsspec.filesystem("memory").pipe(f"{root}/e.txt", "\n".join(LABELS).encode())
-    check(f"{root}/e.npy")
+def test_a_parquet_table_without_vectors_is_a_manifest(tree):
+    pytest.importorskip("pyarrow")
+    table = pd.DataFrame({"path": ["a.jpg"], "label": [7], "bbox": [[1.0, 2, 3, 4]]})
+    table.to_parquet(path := tree("a.jpg") / "m.parquet")
+    corpus = read_corpus(path)
+    assert (corpus.medium, corpus.recordings["label"].tolist()) == ("image", ["7"])
 
 
 def test_a_voxceleb_list_finds_the_ids_of_kaldi(tree):

@@ -8,7 +8,9 @@ import pytest
 
 from gmia_dist.corpus import read_corpus
 from gmia_dist.errors import InputError
-from gmia_dist.locations import locate
+from gmia_dist.locations import locate, open_file
+from gmia_dist.media.vectors import read_vectors
+from gmia_dist.media.view import View
 
 
 def test_locate_is_canonical(tree, monkeypatch):
@@ -127,6 +129,19 @@ def test_s3_names_are_text_and_folder_markers_are_no_files(bucket):
     corpus = read_corpus("s3://corpora/c[1]")
     assert (corpus.recordings["name"].tolist(), corpus.ignored) == (["a*/1?.wav", "b/[2].wav"], 0)
     assert read_corpus("s3://corpora/m.csv").recordings["url"][0] == corpus.recordings["url"][0]
+
+
+def test_a_remote_archive_is_read_anew_once_it_changes(bucket):
+    client, _ = bucket
+    client.put_object(Bucket="corpora", Key="x/utt2spk", Body="u a\nv b\n")
+    for last in 4, 5:
+        client.put_object(Bucket="corpora", Key="x/e.ark", Body=f"u  [ 1 2 ]\nv  [ 3 {last} ]\n")
+        rows = read_corpus("s3://corpora/x/e.ark").recordings
+        assert rows["label"].tolist() == ["a", "b"]
+        for row, vector in (1, [3, last]), (0, [1, 2]):
+            with open_file(rows["url"][row]) as file:
+                (block,) = read_vectors(file, View(rows["start"][row], rows["end"][row]))
+                assert block.tolist() == [vector]
 
 
 @pytest.fixture

@@ -67,6 +67,7 @@ def test_many_chunks_agree_with_numpy(read, monkeypatch, late):
         ("score,target\n0,1,1,1\n1,0,0,1\n", "line 2: more than 2 cells"),
         ("score,target\n", "no scores"),
         ("score,probe\n1,a\n", "does not say which are targets"),
+        ("claimed_id,real_id,score\na,a,1\nTotal,,1\n", "line 3: a subject is missing"),
         ("a b 0.5\n", "give the trial list with --trials"),
         ("a b target\n", "no header line that names 'score'"),
         ("a b 0.5 target\na c high nontarget\na d 0.1 nontarget\n", "line 2: the score 'high'"),

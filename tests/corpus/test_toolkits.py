@@ -44,6 +44,7 @@ def turns(rows):
     "files",
     [
         {"cuts.jsonl.gz": gzip.compress(lines(CUT).encode())},
+        {"cuts.jsonl": lines(CUT | {"supervisions": []}, CUT, CUT | {"supervisions": []})},
         {"cuts.json": json.dumps([CUT | {"type": "Cut"}], indent=2)},
         {"x_supervisions_a.jsonl": lines(*TURNS), "x_recordings_a.jsonl": lines(RECORDING)},
         {"recordings.json": json.dumps([RECORDING]), "supervisions.json": json.dumps(TURNS)},
@@ -97,6 +98,7 @@ def test_speechbrain_of_whole_files(read):
     ("table", "clip"),
     [
         ('client_id\tpath\tsentence\tup_votes\n01\t9f3c\t"So\t2\n', "clips/9f3c.mp3"),
+        ('"client_id"\t"path"\t"sentence"\n"01"\t"a.mp3"\t"So"\n', "clips/a.mp3"),
         ("client_id\taudio_file\tduration_ms\tprompt\n01\ts-1.mp3\t5400\tWhy?\n", "audios/s-1.mp3"),
     ],
 )
@@ -133,6 +135,8 @@ COMMAND = {"type": "command", "channels": [2, 3], "source": "sox a.wav -"}
         ("supervisions.jsonl", lines(*TURNS), "Put their recordings beside it"),
         ("m.json", lines({"audio_filepath": "a.wav", "label": "infer"}), "for diarisation"),
         ("m.json", lines({"path": "a.wav"}) + "\n{oops\n", "line 3: this is not valid JSON"),
+        ("m.json", lines({"path": "a\0\ud800.wav"}), "entry 1: no such file"),
+        ("c.jsonl", lines(CUT | {"start": np.nan}), "u1 covers no time"),
         ("m.json", "[" * 100_000, "not valid JSON"),
         ("m.json", lines({"lr": 0.1}), "JSON, but no manifest"),
         ("m.jsonl.gz", gzip.compress(lines(CUT).encode())[:-20], "is damaged"),
