@@ -22,7 +22,7 @@ def read_folder(folder: str, rows: pd.DataFrame, request: Request) -> Corpus:
     count, prefix = len(rows), folder.rstrip("/") + "/"
     if request.excluded:
         rows = rows.loc[[not request.excluded(name) for name in rows["name"]]]
-    rows["url"] = prefix + rows["name"]
+    rows = rows.assign(url=prefix + rows["name"])
     media = kinds.media_of(rows["url"].to_numpy(), rows["size"].to_numpy())
     medium = request.medium or kinds.folder_medium(folder, rows["name"].tolist(), media)
     if not medium or medium not in media:

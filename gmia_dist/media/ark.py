@@ -85,8 +85,9 @@ def _text(file: BinaryIO, offset: int) -> bytes:
         raise UnusableError(f"at byte {offset:,} it holds {kind}")
     file.seek(offset)
     text = bytearray()
-    while line := file.readline(TEXT_BYTES - len(text)):
-        text += line
-        if b"]" in line:
+    while len(text) < TEXT_BYTES and (piece := file.read(4096)):
+        values, bracket, _ = piece.partition(b"]")
+        text += values + bracket
+        if bracket:
             return bytes(text)
     raise UnusableError(f"truncated: the entry at byte {offset:,} has no end")
