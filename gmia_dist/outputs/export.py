@@ -96,7 +96,7 @@ def _is_recording(store: Store, state: State, file: Path) -> bool:
     return named or any(Path(url).exists() and file.samefile(url) for url in alike)
 
 
-def _cell(text: str) -> str:
+def csv_cell(text: str) -> str:
     """Text for a CSV file, which no spreadsheet takes for a formula."""
     formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
     if formula and not _NUMBER.fullmatch(text):
@@ -111,7 +111,7 @@ def _kaldi_key(text: str) -> str:
 
 
 def _write_scores(store: Store, scores: str, path: Path, kaldi: bool) -> int:
-    table, text = ScoreTable(store, scores), _kaldi_key if kaldi else _cell
+    table, text = ScoreTable(store, scores), _kaldi_key if kaldi else csv_cell
     targets, listed = ["0", "1", ""], table.columns.get("trial_id", [""])
     probes = [] if kaldi and listed[0] else list(map(text, table.probes))
     labels = list(map(text, table.labels))
@@ -152,7 +152,7 @@ def _signatures_csv(store: Store, gallery: str, path: Path) -> int:
             if count == 1:
                 file.write(f"label,{','.join(f'x{n}' for n in range(len(signature)))}\n".encode())
             values = ",".join(f"{value:.9g}" for value in signature.tolist())
-            file.write(f"{_cell(label)},{values}\n".encode())
+            file.write(f"{csv_cell(label)},{values}\n".encode())
     return count
 
 

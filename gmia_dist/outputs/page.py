@@ -4,7 +4,6 @@ import json
 from base64 import b64encode
 from collections import Counter
 from html import escape
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +54,7 @@ def report(store: Location, output: Location | None = None) -> Report:
         opened.result(state, "index" if "index" in state.published else "recordings", "run")
         if "metrics" in state.published:
             warn_if_out_of_date(state, "metrics")
-        return _render(_contents(opened, state))
+        return render_page("page.html", _contents(opened, state))
 
     page, target = opened.snapshot(render), Path(output).expanduser().absolute()
     with replacing(target) as file:
@@ -75,7 +74,6 @@ def _contents(store: Store, state: State) -> dict[str, Any]:
         figures["scores"] = plots.histograms(curves, llr=summary.metrics.cllr is not None)
     return {
         "name": name_of(store.url),
-        "version": __version__,
         "summary": summary,
         "metrics": summary.metrics,
         "figures": {name: plots.rendered(figure, "svg") for name, figure in figures.items()},
@@ -87,10 +85,15 @@ def _contents(store: Store, state: State) -> dict[str, Any]:
     }
 
 
-def _render(contents: dict[str, Any]) -> str:
+def render_page(template: str, contents: dict[str, Any]) -> str:
+    """Fill in one of this package's templates."""
     jinja2 = import_extra("jinja2", "plot")
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {
         "base64": lambda content: b64encode(content).decode(),
@@ -99,5 +102,4 @@ def _render(contents: dict[str, Any]) -> str:
         "text": printable,
         "value": lambda value: printable(json.dumps(value, ensure_ascii=False)),
     }
-    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    return str(environment.from_string(template).render(contents))
+    return str(environment.get_template(template).render(contents, version=__version__))
