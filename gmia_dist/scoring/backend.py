@@ -88,8 +88,8 @@ class Backend(msgspec.Struct, frozen=True):
         solved = [each for batch in _batches(groups) for each in self._solve(batch, model)]
         return self.assemble(solved, model)
 
-    def probes(self, groups: Sequence[Group], model: Model) -> Floats:
-        """Each probe's solutions, then its norms."""
+    def solutions(self, groups: Sequence[Group], model: Model) -> Floats:
+        """Each probe's solutions, end to end, in the columns of their kinds of evidence."""
         joined = []
         for batch in _batches(groups):
             recordings = [recording for group in batch for recording in group]
@@ -98,7 +98,11 @@ class Backend(msgspec.Struct, frozen=True):
             else:
                 vectors = _vectors(self._solve(batch, model))
             joined.append(self._scaled(self._joined(vectors, model)))
-        rows = np.concatenate(joined)
+        return np.concatenate(joined)
+
+    def probes(self, groups: Sequence[Group], model: Model) -> Floats:
+        """Each probe's solutions, then its norms."""
+        rows = self.solutions(groups, model)
         return np.hstack([rows, self._norms(rows, model)])
 
     def score(self, probes: Floats, signatures: Floats, norms: Floats, model: Model) -> Floats:
