@@ -48,7 +48,8 @@ def _labels(folder: str, names: list[str], request: Request) -> labels.Labels:
             advice = "If a file holds many people's vectors, give it as the source."
             raise InputError(f"{error}\n{advice}") from error
         if request.needs_labels:
-            raise
+            advice = "If nobody has labelled them, `gmia-dist group` sorts them by person."
+            raise InputError(f"{error}\n{advice}") from error
         return labels.Labels([""] * len(names), [""] * len(names), "files without labels")
 
 

@@ -33,6 +33,7 @@ def read_corpus(
     exclude: Sequence[str] = (),
     trials: str | os.PathLike[str] | None = None,
     role: str | None = None,
+    needs_labels: bool = True,
 ) -> Corpus:
     """List the recordings of a folder, a manifest or a file of vectors, without decoding.
 
@@ -52,6 +53,8 @@ def read_corpus(
         A trial list, which then sets the roles.
     role
         The role of every recording. From a manifest with roles, the rows that have this one.
+    needs_labels
+        Whether recordings that are to be enrolled must have one.
 
     Raises
     ------
@@ -63,7 +66,7 @@ def read_corpus(
         compile_pattern(label_pattern) if label_pattern else None,
         exclusion([exclude] if isinstance(exclude, str) else exclude),
         role,
-        needs_labels=trials is None and role != "probe",
+        needs_labels=needs_labels and trials is None and role != "probe",
     )
     if isinstance(source, pd.DataFrame):
         found: Manifest | Corpus = toolkits.read_frame(source)

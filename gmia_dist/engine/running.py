@@ -105,11 +105,13 @@ def open_job(location: Location, options: RunOptions) -> Job:
     return Job(store, state, changed(settings), options)
 
 
-def new_job(location: Location, options: RunOptions, usual: Callable[[], str]) -> Job:
-    """A job on a store that has no settings yet. `usual` gives the preset if none is named."""
+def new_job(
+    location: Location, options: RunOptions, usual: Callable[[], str], seen: State | None = None
+) -> Job:
+    """A job on a store that has no recordings yet. `usual` gives the preset if none is named."""
     store, (preset, changed) = Store(location), _changes(options)
     settings = changed(Settings.from_dict({"preset": preset or usual()}))
-    return Job(store, None, settings, options)
+    return Job(store, seen, settings, options)
 
 
 def advance(job: Job, first: str, last: str, options: RunOptions) -> None:

@@ -112,9 +112,7 @@ def scan_probes(
         labels=labels,
         exclude=exclude,
     )
-    job.state.published["search_recordings"] = _put_recordings(
-        job.store, _address(location), corpus
-    )
+    job.state.published["search_recordings"] = put_recordings(job.store, _address(location), corpus)
 
 
 def _address(source: Listed, further: bool = False) -> str:
@@ -126,7 +124,7 @@ def _address(source: Listed, further: bool = False) -> str:
 
 def _with_table(store: Store, source: Source, corpus: Corpus) -> Source:
     passed = f"; {corpus.ignored:,} other files passed over" if corpus.ignored else ""
-    table = _put_recordings(store, source.url, corpus)
+    table = put_recordings(store, source.url, corpus)
     return msgspec.structs.replace(source, layout=corpus.layout + passed, table=table)
 
 
@@ -141,7 +139,7 @@ def _read(location: Listed, source: Source, medium: str | None) -> Corpus:
     )
 
 
-def _put_recordings(store: Store, url: str, corpus: Corpus) -> str:
+def put_recordings(store: Store, url: str, corpus: Corpus) -> str:
     table = corpus.recordings.assign(source=url)
     listed = None if corpus.trials is None else _put_table(store, "trials", corpus.trials)
     return _put_table(store, "recordings", table, trials=listed, needs=[listed] if listed else [])
