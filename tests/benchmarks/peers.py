@@ -143,5 +143,16 @@ def product(probes, labels, width, out):
     np.save(out, left @ right.T)
 
 
+def faiss(labels, probes):
+    import faiss
+    import numpy as np
+
+    rows, queries = np.load(labels), np.load(probes)
+    faiss.normalize_L2(rows)
+    index = faiss.IndexFlatIP(rows.shape[1])
+    index.add(rows)
+    index.search(queries, 5)
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

@@ -44,7 +44,7 @@ def faces(folder):
 def start(folder):
     corpus = inputs.audio(folder, "twenty")
     small = median(lambda: ours("run", corpus, fresh(folder / "twenty.zarr")))
-    report("run on 20 files", small.seconds, "under 2 s")
+    report("run on 20 files", small.seconds, "under 0.7 s")
     report("--help", median(lambda: ours("--help")).seconds, "under 0.15 s")
     imported = median(lambda: timed(sys.executable, "-c", "import gmia_dist"))
     report("import gmia_dist", imported.seconds, "under 0.15 s")
