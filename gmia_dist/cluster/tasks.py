@@ -43,6 +43,7 @@ class Runner(ExitStack):
         self.options = options
         self.first: tuple[Any, ...] = ()  # the arguments of a `check` before the first task
         self._client: Client | None = None
+        self._limited: object = None
         self.in_process = all(options.get(name) is None for name in ClusterOptions.__annotations__)
 
     def expect(self, size: float) -> None:
@@ -69,30 +70,34 @@ class Runner(ExitStack):
 
             check_access(self.client, action, attempt, *args)
 
-    def run(self, description: str, tasks: Sequence[Task], may_crash: bool = False) -> list[Any]:
-        """The results, in order. With `may_crash`, that of a task whose workers die is None."""
+    def run(self, description: str, tasks: Sequence[Task]) -> list[Any]:
+        """The results, in order."""
+        results = dict(self.results(description, tasks))
+        return [results[number] for number in range(len(tasks))]
+
+    def results(
+        self, description: str, tasks: Sequence[Task], may_crash: bool = False
+    ) -> Iterator[tuple[int, Any]]:
+        """Each task's number and result. With `may_crash`, it is None if its workers die."""
         if not tasks:
-            return []
+            return
         first, self.first = self.first, ()
         if first:
             self.check(*first)
         with progress(description, len(tasks)) as advance:
             if self.in_process:
-                return self._run_here(tasks, advance)
+                yield from enumerate(self._run_here(tasks, advance))
+                return
             from distributed import KilledWorker
 
             from gmia_dist.cluster.waiting import completed
 
             with self.submitted(tasks) as futures:
-                crashed = set()
+                numbers = {future.key: number for number, future in enumerate(futures)}
                 for future in completed(self.client, futures):
                     advance()
-                    if future.status == "error" and isinstance(future.exception(), KilledWorker):
-                        crashed |= {future.key} if may_crash else set()
-                    if future.status != "finished" and future.key not in crashed:
-                        future.result()
-                kept = [None if future.key in crashed else future for future in futures]
-                return list(self.client.gather(kept))
+                    died = future.status == "error" and isinstance(future.exception(), KilledWorker)
+                    yield numbers[future.key], None if died and may_crash else future.result()
 
     @contextmanager
     def submitted(self, tasks: Sequence[Task]) -> Iterator[list["Future[Any]"]]:
@@ -126,6 +131,9 @@ class Runner(ExitStack):
         from dask.threaded import get
         from threadpoolctl import threadpool_limits
 
+        if not self._limited:  # BLAS cannot spread small products, so each thread runs its own
+            self._limited = self.enter_context(threadpool_limits(1))
+
         def counted(result: object) -> object:
             advance()
             return result
@@ -133,7 +141,7 @@ class Runner(ExitStack):
         graph = {t.key: (t.call(), *(each.key for each in t.needs)) for t in _in_order(tasks)}
         graph |= {task.key: (counted, graph[task.key]) for task in tasks}
         # Leaving the pool waits for the running tasks, so that none outlives the store's lock.
-        with threadpool_limits(1), ThreadPoolExecutor(self.threads) as pool:
+        with ThreadPoolExecutor(self.threads) as pool:
             return list(get(graph, [task.key for task in tasks], pool=pool))
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from gmia_dist.cluster.memory import release_freed
 from gmia_dist.engine.options import RunOptions
 from gmia_dist.engine.steps import STAGES, inputs_of, is_current, steps_to
 from gmia_dist.errors import InputError, StoreError
@@ -158,6 +159,7 @@ def bring_up(job: Job, result: str, asked: bool = False) -> None:
 def _timed(job: Job, stage: str, began: float) -> Iterator[None]:
     before = dict(job.state.published)
     yield
+    release_freed()
     if job.state.published != before:
         job.state.seconds[stage] = round(time.perf_counter() - began, 3)
 

@@ -48,7 +48,7 @@ def enroll(job: Job) -> str:
         ],
         msgspec.structs.replace(job.settings.validation, protocol="folds"),
         [(each.names, key_of(each.with_copies().select())) for each in (labels, informing)],
-        [index[column][informing.rows] for column in ("name", "role")],
+        index["role"][informing.rows],
     )
     if not job.store.is_whole(path):
         if kept:
@@ -105,9 +105,11 @@ def templates_of(parts: Sequence[Part]) -> list[tuple[str, int]]:
 
 
 def columns_of(job: Job, labels: Groups, parts: Sequence[Part]) -> dict[str, Any]:
-    stored = job.store.each(job.store.attributes, [path for path, _ in templates_of(parts)])
-    lam = np.array([value for attributes in stored for value in attributes["lam"]], float)
-    return {"label": labels.names, "lam": lam, "segments": labels.select().segments}
+    def lam(path: str) -> NDArray[np.float64]:
+        return np.array(job.store.attributes(path)["lam"], float)
+
+    lams = np.concatenate(job.store.each(lam, [path for path, _ in templates_of(parts)]))
+    return {"label": labels.names, "lam": lams, "segments": labels.select().segments}
 
 
 def put_gallery(

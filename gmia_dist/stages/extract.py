@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gmia_dist.cluster.tasks import Task
 from gmia_dist.errors import InputError
+from gmia_dist.frontends.extraction import Extraction
 from gmia_dist.media.view import COLUMNS
 from gmia_dist.stages import decoding, review
 from gmia_dist.stages.decoding import Receipts, blank_receipts
@@ -40,7 +41,7 @@ def extract(job: Job, result: str = "index") -> str:
     check = partial(review.refuse_losses, job, recordings, before)
     entries = entries_of(job, recordings, _known(job, before), width, check)
     compact(job, entries, set(entries["part"]))
-    retries = entries["retry"].sum() + (recordings["stamp"] == "").sum()
+    retries = entries["retry"].sum() + (~recordings.stamped).sum()
     del recordings, check
     return put_index(job, result, entries, int(retries))
 
@@ -124,7 +125,8 @@ def _known(job: Job, before: Index | None) -> Receipts:
 
 def _work(job: Job, recordings: Recordings, known: Receipts) -> Table:
     """What workers need of each recording. Its `content` is 0 where nobody has hashed it yet."""
-    work = {name: recordings[name] for name in ("url", "size", *COLUMNS)}
+    given = [name for name in COLUMNS if recordings[name].strides[0]]  # the rest hold no values
+    work = {name: recordings[name] for name in ("url", "size", *given)}
     work |= {"file": recordings.files(), "view": recordings.views()}
     work["copy"] = np.broadcast_to(np.array("", object), len(work["url"]))
     work["main"] = (recordings["role"] == "probe") & job.settings.front_end.several
@@ -133,7 +135,7 @@ def _work(job: Job, recordings: Recordings, known: Receipts) -> Table:
     work["shared"], work["cost"] = sharing[files] > 1, work["size"] / sharing[files]
 
     seen = _find(work["file"][firsts], known["file"])
-    content = np.append(known["content"], np.uint64(0))[seen] * (recordings["stamp"][firsts] != "")
+    content = np.append(known["content"], np.uint64(0))[seen] * recordings.stamped[firsts]
     # A file that is new to us may hold known bytes. Any other is hashed as it is decoded.
     familiar = np.isin(work["size"][firsts], known["size"]) | (sharing > 1)
     again = np.isin(work["file"][firsts], known["file"][known["retry"]])
@@ -142,8 +144,8 @@ def _work(job: Job, recordings: Recordings, known: Receipts) -> Table:
     job.runner.expect((sizes + FILE_BYTES).sum() / 8)
     runs, found = _runs(job, sizes), np.zeros(len(asked), np.uint64)
     tasks = [Task("hash", decoding.hash_files, urls[run].tolist(), sizes[run]) for run in runs]
-    for run, hashed in zip(runs, job.runner.run("hash", tasks, may_crash=True), strict=True):
-        found[run] = hashed or 0
+    for number, hashed in job.runner.results("hash", tasks, may_crash=True):
+        found[runs[number]] = hashed or 0
     content[asked] = np.where(found, found, content[asked])
     readable = np.isin(known["file"], work["file"][firsts[asked[found > 0]]])
     known["key"][known["retry"] & readable] = 0  # so that they are decoded again
@@ -153,19 +155,21 @@ def _work(job: Job, recordings: Recordings, known: Receipts) -> Table:
 def _receipts(job: Job, work: Table, known: Receipts) -> Receipts:
     """A receipt for each row of work: a known one, or else that of decoding it now."""
     extraction, hashed = extraction_key(job.settings, job.state), work["content"] > 0
-    ids = hashes(work["content"][hashed].tolist(), work["view"][hashed].tolist()).tolist()
-    keys = hashes(ids, work["copy"][hashed], work["main"][hashed].tolist(), repeat(extraction))
     found = np.full(len(hashed), -1)
-    found[hashed] = _find(keys, known["key"])
+    if len(known):
+        ids = hashes(work["content"][hashed], work["view"][hashed])
+        keys = hashes(ids, work["copy"][hashed], work["main"][hashed], repeat(extraction))
+        found[hashed] = _find(keys, known["key"])
     receipts = blank_receipts(len(found))
     receipts[found >= 0] = known[found[found >= 0]]
     receipts["file"], receipts["size"] = work["file"], work["size"]
     if len(missing := np.flatnonzero(found < 0)):
-        same = hashes(*(work[name][missing].tolist() for name in ("file", "view", "copy", "main")))
+        same = hashes(*(work[name][missing] for name in ("file", "view", "copy", "main")))
         _, firsts, twice, _ = np.unique_all(same)
         once = missing[np.sort(firsts)]
         _decode(job, work, once[np.argsort(work["order"][once], kind="stable")], receipts)
-        receipts[missing] = receipts[missing[firsts[twice]]]
+        same = missing[firsts[twice]]
+        receipts[missing[same != missing]] = receipts[same[same != missing]]
     return receipts
 
 
@@ -176,16 +180,19 @@ def _decode(job: Job, work: Table, rows: Rows, receipts: Receipts) -> None:
 
     def crashing(pieces: list[Rows]) -> list[Rows]:
         tasks = [
-            Task("extract", decoding.extract, reader, extraction, take(work, p)) for p in pieces
+            Task("extract", decoding.extract, reader, extraction, take(sent, p)) for p in pieces
         ]
         for task in tasks:
             task.gpu = bool(reader.networks)
-        results = job.runner.run("extract", tasks, may_crash=True)
-        for piece, found in zip(pieces, results, strict=True):
-            if found is not None:
-                receipts[piece] = found
-        return [piece for piece, found in zip(pieces, results, strict=True) if found is None]
+        crashed = []
+        for number, found in job.runner.results("extract", tasks, may_crash=True):
+            if found is None:
+                crashed.append(pieces[number])
+            else:
+                receipts[pieces[number]] = found
+        return crashed
 
+    sent = {name: column for name, column in work.items() if name not in ("order", "cost")}
     job.runner.expect(2 * (work["cost"][rows] + FILE_BYTES).sum())
     if not work["copy"][rows[0]]:
         sample = work["url"][rows[:: -(-len(rows) // 3)]].tolist()
@@ -228,7 +235,7 @@ def _once_each(recordings: Recordings, receipts: Receipts) -> Rows:
     sources = recordings["source"]
     if (sources == sources[0]).all():
         return np.arange(len(sources))
-    same = hashes(receipts["id"].tolist(), recordings["label"], recordings["role"])
+    same = hashes(receipts["id"], recordings["label"], recordings["role"])
     return np.flatnonzero((sources == sources[_find(same, same)]) | (receipts["id"] == 0))
 
 
@@ -236,6 +243,8 @@ def _copies(
     job: Job, recordings: Recordings, receipts: Receipts, rows: Rows
 ) -> tuple[Rows, NDArray[np.object_]]:
     """The channel copies that the front end wants: the row of each one's original, and its kind."""
+    if type(job.settings.front_end).copies is Extraction.copies:
+        return rows[:0], np.empty(0, object)
     role, group = recordings["role"][rows], recordings["group"][rows]
     usable = (receipts["count"][rows] > 0) & ((role == "enroll") | (role == "background"))
     usable &= ~receipts["retry"][rows]  # segments of format 1, whose file is gone

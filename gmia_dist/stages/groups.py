@@ -44,7 +44,7 @@ class Groups:
     @classmethod
     def each(cls, index: Index, rows: Rows) -> "Groups":
         """A group for each recording, under its name."""
-        return cls(index, index["name"][rows], rows, np.ones_like(rows))
+        return cls(index, index.names(rows), rows, np.ones_like(rows))
 
     def __len__(self) -> int:
         return len(self.sizes)

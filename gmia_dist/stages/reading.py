@@ -85,11 +85,13 @@ def keep_networks(job: Job) -> None:
 
 
 def views(table: Table) -> Iterator[View]:
-    """The view of each row of a table of recordings."""
+    """The view of each row of a table of recordings, which need not have every column."""
 
     def given(*values: float) -> Any:
         return None if math.isnan(values[0]) else values[0] if len(values) == 1 else values
 
-    for start, end, channel, *pixels in zip(*(table[n].tolist() for n in COLUMNS), strict=True):
-        channel = None if channel < 0 else channel
+    absent = [math.nan] * len(next(iter(table.values())))
+    columns = (table[name].tolist() if name in table else absent for name in COLUMNS)
+    for start, end, channel, *pixels in zip(*columns, strict=True):
+        channel = channel if channel >= 0 else None
         yield View(given(start), given(end), channel, given(*pixels[:4]), given(*pixels[4:]))

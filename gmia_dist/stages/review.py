@@ -47,9 +47,9 @@ def review_scan(job: Job, source: Source, before: str, after: str) -> None:
 
 def refuse_losses(job: Job, table: Recordings, before: Index | None, receipts: Receipts) -> None:
     """Stop an extraction that would take files which cannot be read for files that are gone."""
-    names, problems, failed = table["name"], receipts["problem"], receipts["count"] == 0
-    if not failed.any():
+    if not (failed := receipts["count"] == 0).any():
         return
+    names, problems = table["name"], receipts["problem"]
     used = before["count"] > 0 if before else None
     lost = failed & (places(names, before["name"][used] if before else []) >= 0)
     unread = np.array(

@@ -37,7 +37,7 @@ def cross_validate(job: Job, method: Method, index: Index, protocol: str) -> str
     ):
         protocol, text = "none", "none: the borrowed model was learned from these recordings"
     if protocol == "none":
-        return put_scores(job, [], labels.names, protocol=protocol, method=text, llr=False)
+        return put_scores(job, [], labels.names[:0], protocol=protocol, method=text, llr=False)
     rounds = {"folds": _folds, "alternate": _alternate, "leave-one-out": _leave_one_out}[protocol]
     names, matched, text = rounds(job, method, labels, rows)
     return put_scores(job, matched, names, protocol=protocol, method=text, llr=False)

@@ -1,7 +1,8 @@
 """The index: each recording beside the place of its segments, and the hashes that name them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -16,6 +17,8 @@ from gmia_dist.store.segments import Rows, Selection, places
 from gmia_dist.store.store import Store, Table, fingerprint
 
 Hashes = NDArray[np.uint64]
+
+AT_ONCE = 1 << 16  # rows that are turned into Python objects
 Reasons = dict[str, list[int]]  # each with the `Index.marks` of the recordings that it holds for
 
 
@@ -30,7 +33,10 @@ class Recordings:
         if column not in self._columns:
             found = [self.store.get(path, column)[column] for path in self.paths]
             whole = found[0] if len(found) == 1 else np.concatenate(found)
-            self._columns[column] = whole if self.rows is None else whole[self.rows]
+            own = whole if self.rows is None else whole[self.rows]
+            if column == "group":  # most are labels, and can share their memory
+                own = np.where(own == self["label"], self["label"], own)
+            self._columns[column] = own
         return self._columns[column]
 
     def where(self, kept: NDArray[np.bool_]) -> "Recordings":
@@ -49,13 +55,34 @@ class Recordings:
         path: str | None = self.store.attributes(self.paths[0])["trials"]
         return path
 
+    def blocks(self, column: str) -> Iterator[NDArray[Any]]:
+        """A column that is always stored, in pieces, none of which is kept."""
+        first = 0
+        for block in (
+            b for path in self.paths for b in self.store.array(f"{path}/{column}").blocks()
+        ):
+            if self.rows is None:
+                yield block
+            else:
+                own = slice(*np.searchsorted(self.rows, [first, first + len(block)]))
+                yield block[self.rows[own] - first]
+            first += len(block)
+
+    @cached_property
+    def stamped(self) -> NDArray[np.bool_]:
+        """Whether each file's stamp would tell of a change."""
+        return np.concatenate([block != "" for block in self.blocks("stamp")])
+
     def files(self) -> Hashes:
-        return hashes(self["url"], self["size"].tolist(), self["stamp"])
+        return hashes(self["url"], self["size"], chain.from_iterable(self.blocks("stamp")))
 
     def views(self) -> Hashes:
-        numbers = np.stack([self[name] for name in COLUMNS], axis=1)
-        numbers[np.isnan(numbers)] = -np.inf  # NaN has many bit patterns
-        return np.fromiter(map(xxhash.xxh3_64_intdigest, numbers), np.uint64, len(numbers))
+        def rows(first: int) -> NDArray[np.float64]:
+            numbers = np.stack([self[name][first : first + AT_ONCE] for name in COLUMNS], axis=1)
+            return np.where(np.isnan(numbers), -np.inf, numbers)  # NaN has many bit patterns
+
+        each = chain.from_iterable(map(rows, range(0, len(self["start"]), AT_ONCE)))
+        return np.fromiter(map(xxhash.xxh3_64_intdigest, each), np.uint64)
 
 
 class Index:
@@ -72,8 +99,18 @@ class Index:
         if column in KINDS["index"].variables and column not in self._columns:
             self._columns |= self.store.get(self.path, column)
         elif column not in self._columns:
-            self._columns[column] = self.recordings[column][self["recording"]]
+            whole, rows = self.recordings[column], self["recording"]
+            self._columns[column] = (
+                whole[rows] if whole.strides[0] else np.broadcast_to(whole[0], len(rows))
+            )
         return self._columns[column]
+
+    def names(self, entries: Rows) -> NDArray[Any]:
+        """The names of a few entries, without holding those of all."""
+        rows, which = np.unique_inverse(self["recording"][entries])
+        return np.concatenate(
+            [*Recordings(self.store, self.recordings.paths, rows).blocks("name")]
+        )[which]
 
     def codes(self, column: str) -> tuple[NDArray[Any], Rows]:
         if column not in self._codes:
@@ -92,8 +129,8 @@ class Index:
         """The name and the problem of each recording that gave no segments."""
         if not self.attributes["skipped"]:
             return []
-        rows = self["count"] == 0
-        return list(dict.fromkeys(zip(self["name"][rows], self["problem"][rows], strict=True)))
+        rows = np.flatnonzero(self["count"] == 0)
+        return list(dict.fromkeys(zip(self.names(rows), self["problem"][rows], strict=True)))
 
     def marks(self, rows: Rows) -> Hashes:
         """What a result keeps to point at recordings, so that it holds nobody's name."""
@@ -126,8 +163,14 @@ class Index:
 
 def coded(texts: NDArray[Any]) -> tuple[NDArray[Any], Rows]:
     """The distinct texts, sorted, and the position of each text among them."""
-    distinct = sorted(set(texts))
-    return np.array(distinct, object), places(texts, distinct)
+    if not texts.strides[0]:
+        return texts[:1], np.zeros(len(texts), np.int64)
+    plain = texts.tolist()
+    order = np.array(sorted(range(len(plain)), key=plain.__getitem__), np.int64)
+    new = np.append(True, texts[order[1:]] != texts[order[:-1]])[: len(texts)]
+    codes = np.empty(len(texts), np.int64)
+    codes[order] = np.cumsum(new) - 1
+    return texts[order[new]], codes
 
 
 def hashed(*values: object) -> int:
@@ -135,7 +178,13 @@ def hashed(*values: object) -> int:
 
 
 def hashes(*columns: Iterable[object]) -> Hashes:
-    return np.fromiter(map(hashed, *columns), np.uint64)
+    def plain(column: Iterable[object]) -> Iterable[object]:
+        if not isinstance(column, np.ndarray):
+            return column
+        starts = range(0, len(column), AT_ONCE)
+        return chain.from_iterable(column[at : at + AT_ONCE].tolist() for at in starts)
+
+    return np.fromiter(map(hashed, *map(plain, columns)), np.uint64)
 
 
 def extraction_key(settings: Settings, state: State) -> str:

@@ -37,14 +37,14 @@ def _index(store: Store, state: State, result: str, old: str) -> None:
     recordings = Recordings(store, [table])
     digests = np.array([int(text[:16] or "0", 16) for text in columns["digest"]], np.uint64)
     contents = np.where(digests, digests, recordings.files())
-    ids = hashes(contents.tolist(), recordings.views().tolist())
+    ids = hashes(contents, recordings.views())
     columns |= {
         "recording": np.arange(len(ids)),
         "copy": np.full(len(ids), "", object),
         "file": recordings.files(),
         "content": contents,
         "id": ids,
-        "key": hashes(ids.tolist(), repeat(""), repeat(False), repeat(extraction)),
+        "key": hashes(ids, repeat(""), repeat(False), repeat(extraction)),
         "digest": digests,
         "retry": np.ones(len(ids), bool),
     }

@@ -47,7 +47,9 @@ def edits(folder):
     import gmia_dist
 
     speakers = _store(folder / "speakers.zarr", inputs.speakers(folder, 10_000))
-    clips = [sorted(each.iterdir())[:3] for each in sorted(inputs.audio(folder, "twenty").iterdir())]
+    clips = [
+        sorted(each.iterdir())[:3] for each in sorted(inputs.audio(folder, "twenty").iterdir())
+    ]
     _edits("10,000 speakers", speakers, clips, gmia_dist.open(speakers).label.values[::3000])
     labels = _store(folder / "labels.zarr", *vectors(folder, 100_000, 3))
     np.save(file := folder / "one.npy", np.random.default_rng().standard_normal((3, WIDTH)))
@@ -91,7 +93,10 @@ def million(folder):
 
 def search(folder):
     source, *labels = vectors(folder, 1_000_000)
-    store, probes = _store(folder / "million.zarr", source, *labels), vectors(folder, 10_000, 1, 1)[0]
+    store, probes = (
+        _store(folder / "million.zarr", source, *labels),
+        vectors(folder, 10_000, 1, 1)[0],
+    )
     np.savez(listed := folder / "probes.npz", np.load(probes))
     found, faiss = ours("identify", store, listed, "--json"), peer("faiss", source, probes)
     report("10,000 probes, a million labels", found.seconds, "1x", FAISS=faiss.seconds)
