@@ -2,7 +2,7 @@
 ARG PYTHON=3.12
 
 FROM python:${PYTHON}-slim AS build
-ARG EXTRAS=av,plot,s3
+ARG EXTRAS=neural,plot,s3
 COPY pyproject.toml README.md /src/
 COPY gmia_dist /src/gmia_dist
 # Bokeh draws Dask's dashboard.

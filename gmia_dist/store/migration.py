@@ -19,6 +19,8 @@ from gmia_dist.store.store import Store, fingerprint
 def migrate(store: Store, state: State) -> None:
     """Bring `state` to the present format. A damaged object stays as it is, for `check` to find."""
     state.format = FORMAT
+    if state.settings and state.settings["preset"] == "vectors":  # its signatures stay as they were
+        state.settings["enroll"]["whiten"] = False
     for result, convert in ("index", _index), ("search", _index), ("gallery", _gallery):
         if old := state.published.get(result):
             with suppress(DamagedError):

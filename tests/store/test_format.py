@@ -70,6 +70,8 @@ def test_one_enroll_from_its_segments_makes_it_answer_again(tmp_path, preset):
     new = gmia_dist.open(store)
     assert new.spectra.equals(old.spectra) and new.skipped.equals(old.skipped)
     assert list(new.label.values) == list(old.label.values)
+    if preset == "vectors":
+        np.testing.assert_allclose(new.signature, old.signature, atol=1e-5)
     assert scores_of(store).keys() == scored
     assert gmia_dist.check(store).ok
 
@@ -77,7 +79,7 @@ def test_one_enroll_from_its_segments_makes_it_answer_again(tmp_path, preset):
 def test_with_its_corpus_a_run_gives_what_a_fresh_one_gives(tmp_path):
     store, manifest = unpacked("vectors", tmp_path), write_protocol(tmp_path / "c")
     for each in store, tmp_path / "fresh.zarr":
-        gmia_dist.run(manifest, each, replace=True)
+        gmia_dist.run(manifest, each, replace=True, forget=["settings"])
     assert_same_results(store, tmp_path / "fresh.zarr")
 
 
