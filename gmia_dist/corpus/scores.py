@@ -184,7 +184,7 @@ def _scored(location: str, rows: pd.DataFrame, scores: pd.Series) -> pd.DataFram
     """The rows that are not blank, each of which must have a score."""
     if not (empty := scores.isna()).any():
         return rows.assign(score=scores)
-    filled = rows[empty].drop(columns="score").map(str.strip).ne("").any(axis=1)
+    filled = rows[empty].drop(columns="score").astype(str).map(str.strip).ne("").any(axis=1)
     refuse(location, filled[filled], "the score is empty", "Put it right, or remove the row.")
     return rows.assign(score=scores)[~empty]
 

@@ -189,6 +189,10 @@ class Table:
         names = self.names + spares
         first = (dict(zip(names, row, strict=False)).get(number or "", "") for row in sample)
         decimal = "," if self.commas and "," in "".join(first) else "."
+        # One byte is all but nothing of a column that is not wanted.
+        dtypes = {name: "object" if name in text else "S1" for name in names if name != number}
+        if number and "target" in text:
+            dtypes["target"] = "category"  # quicker, but not for ids: 007 and 7 would become one
         # Looking for a quote after a space takes a fifth of the time of a table of numbers.
         padded = not number or f"{self.separator} " in "".join(self.sample)
         with open_text(self.location) as file:
@@ -199,10 +203,7 @@ class Table:
                     file,
                     sep=r"\s+" if spaced else self.separator,
                     names=names,
-                    # One byte is all but nothing of a column that is not wanted.
-                    dtype={
-                        name: object if name in text else "S1" for name in names if name != number
-                    },
+                    dtype=dtypes,
                     decimal=decimal,
                     na_filter=False,
                     skip_blank_lines=False,
@@ -336,6 +337,8 @@ def distinct(cells: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
 
     pandas gives equal cells one object, and addresses are five times as quick to hash as text.
     """
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return cells.cat.codes.to_numpy(), list(map(str, cells.cat.categories))
     objects = cells.to_numpy(object)
     codes, addresses = pd.factorize(np.frombuffer(objects.tobytes(), np.intp), size_hint=1024)
     examples = np.empty(len(addresses), dtype=np.intp)
