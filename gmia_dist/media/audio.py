@@ -12,7 +12,7 @@ import soundfile
 import soxr
 
 from gmia_dist.errors import UnusableError, import_extra
-from gmia_dist.media import chunks, sndfile
+from gmia_dist.media import chunks, flac, sndfile
 from gmia_dist.media.channels import Mixer
 from gmia_dist.media.sound import Block, Samples
 from gmia_dist.media.source import Source
@@ -71,6 +71,10 @@ def _decode(source: Source, view: View) -> Iterator[Block]:
         demuxer = match.lastgroup
     if MU_LAW_SHORTEN.match(source.head):
         source = _unshortened(source)
+    unspanned_flac = source.head.startswith(b"fLaC") and not view.start and view.end is None
+    if not demuxer and unspanned_flac and (block := flac.whole(source)):
+        yield block
+        return
     if not demuxer:
         # Only opening raises this. What libsndfile does not know is left to FFmpeg.
         with suppress(soundfile.LibsndfileError), sndfile.Reader(source) as sound:

@@ -30,7 +30,8 @@ def spoken(pieces: Iterable[Floats], rate: int) -> Iterator[Floats]:
         if len(samples) < SHORTEST * rate or not np.ptp(samples):
             continue
         stretches = np.array_split(samples, -(-len(samples) // (STRETCH * rate)))
-        if any(_holds_speech(stretch, rate) for stretch in stretches):
+        middle = samples[max(0, len(samples) - rate) // 2 :][:rate]  # which settles most speech
+        if _holds_speech(middle, rate, True) or any(_holds_speech(s, rate) for s in stretches):
             cause = ""
             yield samples
         elif cause:
@@ -39,8 +40,9 @@ def spoken(pieces: Iterable[Floats], rate: int) -> Iterator[Floats]:
         raise UnusableError(cause)
 
 
-def _holds_speech(samples: Floats, rate: int) -> bool:
-    length, slopes = round(FRAME * rate), np.diff(samples)  # which lifts the upper bands
+def _holds_speech(samples: Floats, rate: int, plainly: bool = False) -> bool:
+    length = 8 * round(FRAME * rate / 8)  # a large prime factor would slow the transform
+    slopes = np.diff(samples)  # which lifts the upper bands
     slopes /= np.abs(slopes).max() or 1
     frames = np.lib.stride_tricks.sliding_window_view(slopes, length)[:: length // 2]
     power = magnitude_spectra(frames, EDGES[-1])[:, EDGES[0] :] ** 2
@@ -56,4 +58,8 @@ def _holds_speech(samples: Floats, rate: int) -> bool:
     shapes -= shapes.mean(axis=0)
     change = (shapes[2:] * shapes[:-2]).mean()  # chance is not shared by frames that do not overlap
     one_vowel = len(shares) <= SYLLABLE[1] and off_peak < OFF_PEAK[1]
+    if plainly:
+        return bool(
+            len(shares) > SYLLABLE[1] and off_peak > 2 * OFF_PEAK[0] and change > 5 * CHANGE
+        )
     return bool(off_peak > OFF_PEAK[0] and (change > CHANGE or one_vowel))

@@ -1,0 +1,32 @@
+"""Whole FLAC files of a few seconds, which most speech corpora are made of, through dr_flac.
+
+It takes little over half of libFLAC's time, but cannot say what is wrong with a file.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+
+from gmia_dist.media.sound import Block, check_size, full_scale
+from gmia_dist.media.source import Source
+
+MAX_BYTES = MAX_SAMPLES = 2 << 20
+
+
+def whole(source: Source) -> Block | None:
+    """All its samples, or None unless it is short, of 16 bits, and exactly as its header says."""
+    # The header packs the depth less one into 5 bits, between the channels and the length.
+    if source.size > MAX_BYTES or int.from_bytes(source.head[20:22]) >> 4 & 31 != 15:
+        return None
+    import miniaudio  # which other formats need not wait for
+
+    content = source.at(0, source.size)
+    with suppress(miniaudio.MiniaudioError, ZeroDivisionError):  # the latter at a rate of 0
+        stated = miniaudio.flac_get_info(content)
+        count = stated.num_frames * stated.nchannels
+        if 0 < count <= MAX_SAMPLES and content.find(b"fLaC", 1) < 0:
+            samples = np.frombuffer(miniaudio.flac_read_s16(content).samples, np.int16)
+            if len(samples) == count:  # a damaged frame is left out
+                check_size(stated.sample_rate, stated.nchannels, stated.num_frames)
+                return Block(stated.sample_rate, full_scale(samples.reshape(-1, stated.nchannels)))
+    return None
