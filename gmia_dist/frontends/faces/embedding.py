@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from gmia_dist.errors import InputError, import_extra
-from gmia_dist.frontends.faces.frames import CROP_SIDE
+from gmia_dist.frontends.faces.frames import CROP_SIDE, brighten
 from gmia_dist.frontends.networks import open_session
 from gmia_dist.scoring.method import Floats, unit_rows
 
@@ -58,6 +58,8 @@ class Embedder:
 
     def _feed(self, crop: Image.Image) -> dict[str, Floats]:
         planes = np.asarray(crop).transpose(2, 0, 1).astype(np.float32, order="C")
+        skin = np.sort(planes[:, 40:100:4, 30:82:4], axis=None)  # whatever is behind the face
+        brighten(planes, skin[-len(skin) // 20])
         planes -= self._mean
         planes /= self._deviation
         return {self._input: planes[None]}

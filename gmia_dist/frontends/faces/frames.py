@@ -26,6 +26,7 @@ LANDMARKS = np.array(
         70.7299 + 92.2041j,
     ]
 )
+HIGHLIGHT, MAX_GAIN = 150, 20  # the level, of 255, that a well lit face's highlights reach
 OVERVIEW_SIDE = 960  # pixels that a JPEG's longer side keeps when it is first decoded
 MAX_ENLARGEMENT = 1.5  # of the overview, beyond which a frame is cut from a finer decoding
 
@@ -54,6 +55,12 @@ class Frame(NamedTuple):
         return self.about(self.centre, self.top * factor)
 
 
+def brighten(planes: NDArray[np.float32], highlight: float) -> None:
+    """Undo an underexposure, in place. The networks have seldom met one, and fail on it."""
+    if highlight < HIGHLIGHT:
+        np.minimum(planes * (HIGHLIGHT / max(highlight, HIGHLIGHT / MAX_GAIN)), 255, out=planes)
+
+
 @cache
 def _fit(count: int) -> NDArray[np.inexact]:
     return np.linalg.pinv(np.stack([np.ones(count), LANDMARKS[:count] / CROP_SIDE], axis=1))
@@ -78,12 +85,13 @@ class Photo:
         image = self._decoded(abs(frame.top) / side)
         corner, top = (point * image.width / self.width for point in frame)
         # `transform` neither smooths what it shrinks nor keeps what it enlarges sharp.
-        shrink = round(abs(top) / side)
+        shrink = min(round(abs(top) / side), max(image.size))
         if shrink > 1:
-            centre, reach = corner + top * (0.5 + 0.5j), (abs(top.real) + abs(top.imag)) / 2
-            x, y = math.floor(centre.real - reach), math.floor(centre.imag - reach)
-            across = math.ceil(2 * reach) + 1
-            image = image.crop((x, y, x + across, y + across)).reduce(shrink)
+            centre, reach = corner + top * (0.5 + 0.5j), (abs(top.real) + abs(top.imag)) / 2 + 1
+            middle, size = np.array([centre.real, centre.imag]), np.array(image.size)
+            x, y = np.clip(middle - reach, 0, size - 1).astype(int).tolist()
+            right, bottom = np.clip(middle + reach, 1, size).astype(int).tolist()
+            image = image.reduce(shrink, (x, y, right, bottom))
             corner, top = (corner - complex(x, y)) / shrink, top / shrink
         step = top / side
         return image.transform(

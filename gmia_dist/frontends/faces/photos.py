@@ -53,7 +53,7 @@ class Photos(FrontEnd, frozen=True, kw_only=True):
     precision: Precision = "auto"
 
     medium: ClassVar[str] = "image"
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     several: ClassVar[bool] = True
     sample_bytes: ClassVar[int] = 48 << 20
     label_bytes: ClassVar[int] = 32 << 20
@@ -109,9 +109,11 @@ class Photos(FrontEnd, frozen=True, kw_only=True):
 
     def doubts(self, group: Group, model: Model) -> dict[int, str]:
         originals = _originals(group)
+        faces = [_is_face(photo, model) for photo in originals]
+        fate = "it was left out" if any(faces) else "the label has no face to be known by"
         reasons = (
-            doubt if _is_face(photo, model) else f"{UNLIKE}; it was left out"
-            for photo, (_, doubt) in zip(originals, _choices(originals), strict=True)
+            doubt if is_face else f"{UNLIKE}; {fate}"
+            for is_face, (_, doubt) in zip(faces, _choices(originals), strict=True)
         )
         return {
             photo.id: reason for photo, reason in zip(originals, reasons, strict=True) if reason

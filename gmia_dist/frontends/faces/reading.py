@@ -30,6 +30,7 @@ IN_CROP = np.array([0.2 + 0.29j, 0.8 + 0.29j, 0.5 + 0.59j, 0.25 + 0.8j, 0.75 + 0
 def read_rows(source: Source, detector: YuNet, network: Embedder) -> Iterator[Floats]:
     """One block, in the layout of `rows`. A copy's kind ends in the pixels that its faces keep."""
     photo, view = Photo(source.file), source.view
+    framed = read_face(source.file, GRID, eyes=view.eyes) if view.eyes else None
     faces = list(islice(_faces(photo, view, detector), 1 if source.main_only else None))
     crops = np.zeros((len(faces) or 1, GRID, GRID), dtype=np.float32)
     seen = bool(faces)
@@ -39,8 +40,10 @@ def read_rows(source: Source, detector: YuNet, network: Embedder) -> Iterator[Fl
             raise UnusableError("no face was found in it")
         crops[0] = read_face(source.file, GRID, view.box)
         faces = [Face(0, box, _frame(IN_CROP, box))]
-    elif view.eyes or (_is_crop(photo) and _width(faces[0]) >= CROP_FILLED * photo.width):
-        crops[0] = read_face(source.file, GRID, eyes=view.eyes)
+    elif framed is not None:
+        crops[0] = framed
+    elif _is_crop(photo) and _width(faces[0]) >= CROP_FILLED * photo.width:
+        crops[0] = read_face(source.file, GRID)
 
     aligned = [photo.cut(face.frame, CROP_SIDE) for face in faces]
     if source.copy:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from gmia_dist.errors import InputError, import_extra
-from gmia_dist.frontends.faces.frames import Points
+from gmia_dist.frontends.faces.frames import Points, brighten
 from gmia_dist.frontends.networks import open_session
 
 STRIDES = (8, 16, 32)  # pixels between the cells of its three grids
@@ -42,6 +42,7 @@ class YuNet:
         height, width = (-(-n // STRIDES[-1]) * STRIDES[-1] for n in (image.height, image.width))
         pixels = np.zeros((1, 3, height, width), dtype=np.float32)
         pixels[0, ::-1, : image.height, : image.width] = np.asarray(image).transpose(2, 0, 1)  # BGR
+        brighten(pixels, pixels.max())  # a small face in a night scene must not burn out
         outputs = self._session.run(OUTPUTS, {self._input: pixels})
         face, thing, boxes, marks = (
             np.concatenate(outputs[at : at + 3], 1)[0] for at in (0, 3, 6, 9)

@@ -90,6 +90,12 @@ def test_a_tilted_face_is_set_upright(read, portraits, degrees):
     assert np.quantile(cosines, 0.2) > 0.85
 
 
+def test_an_underexposed_photo_gives_the_same_face(read, portraits):
+    dark = [read(each.point(lambda level: level // 8))[0] for each in portraits]
+    cosines = [cosine(row, read(each)[0]) for row, each in zip(dark, portraits, strict=True)]
+    assert np.quantile(cosines, 0.2) > 0.85
+
+
 def test_every_face_of_a_large_photo_is_found_and_the_main_one_comes_first(read, portraits):
     scene = Image.new("RGB", (4000, 3000), "grey")
     places = [(1700, 1200, 700), (20, 20, 1100), (3500, 300, 260), (3000, 2500, 200)]
@@ -136,6 +142,21 @@ def test_a_faceless_picture_is_taken_whole_only_if_shaped_like_a_crop(read):
         read(noise)
     (row,) = read(noise.crop((0, 0, 168, 192)))
     assert (row[SEEN], *row[BOX]) == (0, 0, 0, 168, 192)
+
+
+@pytest.mark.parametrize(
+    ("size", "view"),
+    [
+        ((20_000, 8), View()),
+        ((300, 200), View(box=(-1e9, 0, 1e12, 1e12))),
+        ((300, 200), View(box=(900, 900, 1200, 1200))),
+        ((300, 200), View(box=(5, 5, 5, 5))),
+        ((300, 200), View(eyes=(5, 5, 5, 5))),
+    ],
+)
+def test_absurd_shapes_are_unusable(read, size, view):
+    with pytest.raises(UnusableError):
+        read(Image.linear_gradient("L").resize(size), view=view)
 
 
 def test_integers_give_the_embeddings_of_floats(read, networks, portraits):
