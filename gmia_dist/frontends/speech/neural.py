@@ -13,7 +13,7 @@ from typing import Annotated, ClassVar
 import msgspec
 import numpy as np
 
-from gmia_dist.frontends.base import FrontEnd
+from gmia_dist.frontends.base import FrontEnd, segments_of
 from gmia_dist.frontends.extraction import Extractor, Network
 from gmia_dist.frontends.speech.embedding import COPY_ROWS, embed_sources
 from gmia_dist.frontends.speech.features import BINS
@@ -32,7 +32,7 @@ CAM_PLUS_PLUS = Network(
     sha256="aa3cfc16963a10586a9393f5035d6d6b57e98d358b347f80c2a30bf4f00ceba2",
 )
 VOICE, SPECTRUM = np.s_[:-BINS], np.s_[-BINS:]  # columns of a segment, and of a signature
-COPIED = {"line": 6, "room": 3}  # about so many of a label's rows go through each kind of channel
+COPIED = {"line": 3, "room": 6}  # about so many of a label's rows go through each kind of channel
 ROWS = 24  # of a label's own in a GMIA problem, about: with many more it would fit their noise
 SAMPLES = 12  # rows of each label that the whitening learns from, besides those of copies
 TILT = 8  # cosines that span the part of a spectrum which a line changes most
@@ -41,6 +41,7 @@ TILT = 8  # cosines that span the part of a spectrum which a line changes most
 class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
     """A segment is the embedding of up to 6 s of speech, and their spectrum if narrowband."""
 
+    lam: float | str = "relative:0.5"
     network: str = ""  # an ONNX file, in place of the default
     precision: Precision = "auto"  # int8 for CAM++, and float32 for any other network
     channel_copies: bool = True
@@ -61,7 +62,7 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
             spread=0.04,
             closest=40,
             fusion="capped",
-            weight=3 * self.spectrum_weight,
+            weight=4 * self.spectrum_weight,
             offset=2.5,
         )
         return voice, spectrum
@@ -85,11 +86,13 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
     def learn(self, background: Background) -> Learned:
         if len(background.groups) < 2:
             return Learned({})
-        voices = [np.concatenate(_rows(group, SAMPLES))[:, VOICE] for group in background.groups]
-        spectra = []
-        for group in background.groups:  # copies stand in for the calls that a label has not made
-            own, copies = map(_spectra, _rows(group, SAMPLES))
-            spectra.append(own if own.any() else copies)
+        voices, spectra = [], []
+        for group in background.groups:
+            own = _own(group, SAMPLES)
+            rows = np.concatenate([own, *(each.segments for each in group if each.copy)])
+            voices.append(rows[:, VOICE])
+            # Copies stand in for the calls of a label that has made none.
+            spectra.append(_spectra(own if own[:, SPECTRUM].any() else rows))
         voice, spectrum = (
             Samples(np.concatenate(kind), np.repeat(range(len(kind)), list(map(len, kind))))
             for kind in (voices, spectra)
@@ -102,9 +105,10 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
         return Learned(model, [voice, spectrum])
 
     def problems(self, group: Group, model: Model) -> list[Floats]:
-        own, copies = _rows(group, ROWS)
-        # To count a row twice is to halve its noise variance: copies are trusted half as much.
-        voices = np.concatenate([own, own, copies]) if len(copies) else own
+        """A degraded row is noisier than a clean one, so the copies of a kind are averaged."""
+        own = _own(group, ROWS)
+        kinds = ([each for each in group if each.copy == kind] for kind in COPIED)
+        voices = np.concatenate([own, *(_averaged(segments_of(k), 1) for k in kinds if k)])
         spectra = _spectra(own)
         if spectra.any() and "usual_spectrum" in model:
             return [voices[:, VOICE], spectra - model["usual_spectrum"]]
@@ -118,17 +122,13 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
         return signature[VOICE]
 
 
-def _rows(group: Group, most: int) -> tuple[Floats, Floats]:
-    """The segments of the originals and those of the copies, averaged down to about `most` each."""
-    found = []
-    for copied in False, True:
-        recordings = [each.segments for each in group if bool(each.copy) == copied]
-        # Within recordings first, so that a short one keeps a row of its own beside a long one.
-        pooled = -(-sum(map(len, recordings)) // most)
-        rows = [_averaged(each, -(-len(each) // pooled)) for each in recordings]
-        found.append(_averaged(np.concatenate([group[0].segments[:0], *rows]), 2 * most))
-    own, copies = found
-    return (own, copies) if len(own) else (copies, own)
+def _own(group: Group, most: int) -> Floats:
+    """The segments of a label's originals, averaged down to about `most` rows."""
+    recordings = [each.segments for each in group if not each.copy] or [segments_of(group)]
+    # Within recordings first, so that a short one keeps a row of its own beside a long one.
+    pooled = -(-sum(map(len, recordings)) // most)
+    rows = [_averaged(each, -(-len(each) // pooled)) for each in recordings]
+    return _averaged(np.concatenate(rows), 2 * most)
 
 
 def _averaged(rows: Floats, count: int) -> Floats:
