@@ -44,8 +44,7 @@ def local_client(
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_CONFIGURATION))
         stack.enter_context(_main_hidden())
-        for name in {"PYTHONHASHSEED", "__DASK_PARENT_PID"} - os.environ.keys():
-            stack.callback(os.environ.pop, name, None)  # Dask sets them, for workers to inherit
+        environment = set(os.environ)
         chatter = logging.getLogger("distributed")  # which would reach the user's own handlers
         stack.callback(chatter.setLevel, chatter.level)
         chatter.setLevel(logging.CRITICAL)
@@ -61,6 +60,8 @@ def local_client(
             preload=[__name__],
             env=_ONE_THREAD,
         )
+        for name in os.environ.keys() - environment:  # which Dask set, for workers to inherit
+            stack.callback(os.environ.pop, name, None)
         stack.enter_context(cluster)
         yield stack.enter_context(Client(cluster, set_as_default=False))
 

@@ -135,6 +135,8 @@ def _add(job: Job, label: str, given: list[Input], options: RunOptions) -> Edite
         amend.enroll_again(job, label)
         _publish(job, ["index", "gallery"], before, [label])
         job.store.sweep(state, ["recordings", "index", "galleries", "templates"])
+        # Other parts that nothing needs may be the work of an interrupted run.
+        job.store.each(job.store.remove, added.parts - job.store.reachable(state))
     if path := state.published.get("gallery"):
         doubts = job.index().marked(job.store.attributes(path).get("doubts", {}), "enroll")
         edited.notes += [

@@ -74,26 +74,30 @@ def check_output(store: Store, state: State, path: Location, pictures: bool = Fa
     if is_url(locate(path)):
         raise InputError(f"{path}: results are written to a local path")
     target = Path(path).expanduser().resolve()
-    lists = [url for source in state.sources for url in (source.url, source.trials) if url]
+    lists = [
+        url for source in state.sources for url in (source.url, source.trials, source.labels) if url
+    ]
     if probes := state.published.get("search_recordings"):
         lists.append(store.array(f"{probes}/source")[:1][0])
     sources = [Path(url).resolve() for url in lists]
     own = [*sources, *(source / name for source in sources for name in _LISTS_IN_A_FOLDER)]
     folders = [Path(store.url), *(sources if pictures else [])]
     inside = any(target.is_relative_to(folder) for folder in folders)
-    if inside or target in own or (target.is_file() and _is_recording(store, state, target)):
+    replaced = list(target.glob("*.png")) if pictures else [target] * target.is_file()
+    if inside or target in own or (replaced and _has_recording(store, state, replaced)):
         raise InputError(f"{path} is part of the store or of its sources. Choose another name.")
     if target.is_dir() and not pictures:
         raise InputError(f"{path} is a folder. Name a file.")
 
 
-def _is_recording(store: Store, state: State, file: Path) -> bool:
-    """Whether the store lists this file, under any of its names."""
+def _has_recording(store: Store, state: State, files: list[Path]) -> bool:
+    """Whether the store lists one of these files, under any of its names."""
     tables = [path for path in store.reachable(state) if path.startswith("recordings/")]
-    listed = Recordings(store, tables)
-    alike = set(listed["url"][listed["size"] == file.stat().st_size])
-    named = str(file) in listed["url"]
-    return named or any(Path(url).exists() and file.samefile(url) for url in alike)
+    listed, found = Recordings(store, tables), [file.stat() for file in files if file.exists()]
+    alike = map(Path, set(listed["url"][np.isin(listed["size"], [s.st_size for s in found])]))
+    theirs = {(s.st_dev, s.st_ino) for s in map(Path.stat, filter(Path.exists, alike))}
+    named = not set(map(str, files)).isdisjoint(listed["url"])
+    return named or any((status.st_dev, status.st_ino) in theirs for status in found)
 
 
 def csv_cell(text: str) -> str:

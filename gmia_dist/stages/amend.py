@@ -13,6 +13,7 @@ from gmia_dist.locations import open_file, reading
 from gmia_dist.media.view import COLUMNS, View
 from gmia_dist.stages import extract
 from gmia_dist.stages.background import Learned
+from gmia_dist.stages.compact import compact
 from gmia_dist.stages.decoding import blank_receipts
 from gmia_dist.stages.doubts import doubts
 from gmia_dist.stages.enroll import columns_of, keep_templates, put_gallery, templates_of
@@ -32,6 +33,7 @@ SMALL_PART_BYTES = 4 << 20  # of templates, below which the last part takes an a
 class Added(NamedTuple):
     rows: Rows  # of the new index
     skipped: list[tuple[str, str]]
+    parts: set[str]  # that were written or looked at, some of which others have replaced
 
 
 class Erased(NamedTuple):
@@ -72,21 +74,21 @@ def add_recordings(job: Job, label: str, given: Sequence[tuple[str, str, View]])
         raise InputError(f"nothing was added: {skipped[0][0]}: {skipped[0][1]}")
     if len(skipped) == len(given):
         job.state.published = dict(job.seen.published)
-        return Added(np.empty(0, np.int64), skipped)
+        return Added(np.empty(0, np.int64), skipped, set(found["part"]) - {""})
     written = set(found["part"])
     if skipped:
         known = np.concatenate([known, found])
         found = extracted(take(table, np.append(np.ones(first, bool), problems == "")))
     replaced = theirs & (entries["recording"] >= offset)
-    touched = written | set(found["part"]) | set(entries["part"][replaced])
+    touched = written | set(found["part"]) | set(entries["part"][entries["recording"] >= offset])
     entries = np.concatenate([entries[~replaced], found])
     entries = entries[np.argsort(entries["recording"], kind="stable")]
-    extract.compact(job, entries, touched)
+    compact(job, entries, touched, merge=True)
     published["index"] = extract.put_index(
         job, "index", entries, old.attributes["retries"] if old else 0
     )
     rows = np.flatnonzero((entries["recording"] >= offset + first) & (entries["copy"] == ""))
-    return Added(rows, skipped)
+    return Added(rows, skipped, touched - {""})
 
 
 def enroll_again(job: Job, label: str) -> None:
@@ -156,7 +158,7 @@ def erase(job: Job, labels: list[str]) -> Erased:
             )
             tables = [*tables, *([published[ADDED]] if kept.any() else [])]
         if left["count"].any() and "index" in published:
-            extract.compact(job, left, set(found["part"][gone]))
+            compact(job, left, set(found["part"][gone]))
             published[result] = extract.put_index(
                 job, result, left, index.attributes["retries"], tables
             )

@@ -17,7 +17,7 @@ from gmia_dist.scoring.method import Floats
 from gmia_dist.stages.reading import Reader, views
 from gmia_dist.store.arrays import RowWriter
 from gmia_dist.store.index import hashed
-from gmia_dist.store.segments import Selection, batches, take
+from gmia_dist.store.segments import batches, take
 from gmia_dist.store.store import Store, Table
 
 FETCH_BYTES = 32 << 20  # of files that are held at once; a larger file is streamed
@@ -72,19 +72,8 @@ def extract(reader: Reader, extraction: str, batch: Table) -> Receipts:
                     except Exception as error:
                         _note(error, url, receipt, source.copy)
     for writer in writers.values():
-        _close(writer, receipts)
+        close_part(writer, receipts)
     return receipts
-
-
-def compact(selection: Selection, receipts: Receipts) -> Receipts:
-    """Copy the recordings of one part that are still wanted to a new one."""
-    writer, pieces = _new_part(selection.store), selection.pieces(FETCH_BYTES)
-    for run in batches(pieces.sizes, FETCH_BYTES, len(pieces)):
-        writer.append(np.concatenate(pieces[run].read()))
-    moved = receipts.copy()
-    moved["part"], moved["row"] = writer.path, np.cumsum(selection.count) - selection.count
-    _close(writer, moved)
-    return moved
 
 
 def read_receipts(store: Store, part: str) -> Receipts:
@@ -176,18 +165,18 @@ def _write(
     digest, rows = xxhash.xxh3_128(), 0
     for block in blocks:
         rows, width = rows + len(block), block.shape[1]
-        writer = writers[width] = writers.get(width) or _new_part(store)
+        writer = writers[width] = writers.get(width) or new_part(store)
         writer.append(block)
         digest.update(block.data)
     receipt["part"], receipt["row"], receipt["count"] = writer.path, writer.rows - rows, rows
     receipt["width"], receipt["digest"] = width, digest.intdigest() >> 64
 
 
-def _new_part(store: Store) -> RowWriter:
+def new_part(store: Store) -> RowWriter:
     # A name for each attempt: a task that runs twice cannot touch what the other run wrote.
     return store.writer(f"parts/{uuid.uuid4().hex}")
 
 
-def _close(writer: RowWriter, receipts: Receipts) -> None:
+def close_part(writer: RowWriter, receipts: Receipts) -> None:
     own = receipts[receipts["part"] == writer.path]
     writer.close({"receipts": {name: own[name].tolist() for name in [*HASHES, *COUNTS, "retry"]}})

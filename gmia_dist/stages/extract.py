@@ -1,7 +1,7 @@
 """Extract: recordings become segments in parts. Only bytes that the store lacks are decoded."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise, repeat
 
@@ -13,12 +13,13 @@ from gmia_dist.errors import InputError
 from gmia_dist.frontends.extraction import Extraction
 from gmia_dist.media.view import COLUMNS
 from gmia_dist.stages import decoding, review
+from gmia_dist.stages.compact import compact
 from gmia_dist.stages.decoding import Receipts, blank_receipts
 from gmia_dist.stages.job import Job
 from gmia_dist.stages.reading import Reader
 from gmia_dist.store.index import Hashes, Index, Recordings, coded, extraction_key, hashes
 from gmia_dist.store.layout import ADDED, KINDS
-from gmia_dist.store.segments import Rows, Selection, batches, places, take
+from gmia_dist.store.segments import Rows, batches, places, take
 from gmia_dist.store.store import Table, fingerprint
 
 BATCH_BYTES = (1 << 18, 128 << 20)  # of files for one task: at least, at most
@@ -258,22 +259,3 @@ def _copies(
     counts, plan = receipts["count"][rows].tolist(), job.settings.front_end.copies
     wanted = [(a + n, kind) for a, b in pairwise(bounds.tolist()) for n, kind in plan(counts[a:b])]
     return rows[[n for n, _ in wanted]], np.array([kind for _, kind in wanted], object)
-
-
-def compact(job: Job, entries: Receipts, parts: Collection[str]) -> None:
-    """Rewrite those of these parts that hold rows of recordings that are gone, without them."""
-    codes = places(entries["part"], names := sorted(set(parts) - {""}))
-    order = np.argsort(codes, kind="stable")
-    members = np.split(order, np.searchsorted(codes[order], np.arange(len(names))))[1:]
-    sizes = job.store.each(lambda part: job.store.array(part).shape[0], names)
-    moves, tasks = [], []
-    for part, own, size in zip(names, members, sizes, strict=True):
-        _, firsts, twice, _ = np.unique_all(entries["row"][own])
-        if 0 < (live := entries[own[firsts]])["count"].sum() < size:
-            where = {"part": 0 * live["row"], "row": live["row"], "count": live["count"]}
-            kept = Selection(job.store, [part], live["width"][0], where, np.array([0, len(live)]))
-            moves.append((own, twice, kept.sizes.sum()))
-            tasks.append(Task("compact", decoding.compact, kept, live))
-    job.runner.expect(sum(size for _, _, size in moves) / 4)
-    for (own, twice, _), moved in zip(moves, job.runner.run("compact", tasks), strict=True):
-        entries["part"][own], entries["row"][own] = moved["part"][twice], moved["row"][twice]

@@ -9,7 +9,7 @@ import msgspec
 from gmia_dist.locations import Location
 from gmia_dist.progress import progress
 from gmia_dist.store.files import DamagedError
-from gmia_dist.store.layout import COPY, KINDS, State
+from gmia_dist.store.layout import ADDED, COPY, KINDS, State
 from gmia_dist.store.lock import Lock
 from gmia_dist.store.store import Store
 
@@ -23,6 +23,7 @@ class Check(msgspec.Struct):
     objects: int
     damaged: dict[str, str]  # object: what is wrong with it
     repaired: bool = False
+    added_lost: bool = False  # whether the damage takes the list of what `add` enrolled
 
     @property
     def ok(self) -> bool:
@@ -36,6 +37,8 @@ class Check(msgspec.Struct):
             if self.repaired
             else "To repair: `gmia-dist check STORE --repair`, then `gmia-dist run SOURCE STORE`."
         )
+        if self.added_lost:
+            advice += "\nThey include the list of what `add` enrolled. Add those people again."
         heading = f"{self.store}: {len(self.damaged)} of {self.objects:,} objects are damaged"
         return "\n".join([heading, *(f"  {p}: {why}" for p, why in self.damaged.items()), advice])
 
@@ -68,7 +71,7 @@ def _check(store: Store, state: State) -> Check:
                 damaged[path] = fault
     if COPY in published - damaged.keys() and store.attributes(COPY)["gallery"] not in published:
         damaged[COPY] = "it is the copy of an earlier gallery"
-    return Check(store.url, len(paths), damaged)
+    return Check(store.url, len(paths), damaged, added_lost=state.published.get(ADDED) in damaged)
 
 
 def _needs(store: Store, path: str) -> list[str]:

@@ -101,8 +101,9 @@ class Lock:
         for path in self.store.objects(LOCKS):
             if path == self.path or not path.endswith(".lock"):
                 continue
+            if (content := self.store.read(path)) is None:  # released meanwhile
+                continue
             with suppress(ValueError):
-                content = self.store.read(path) or b""
                 if (claim := msgspec.json.decode(content, type=Claim)).is_alive():
                     return claim
             self.after_crash = True

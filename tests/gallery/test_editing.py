@@ -111,6 +111,7 @@ def test_a_gallery_grows_from_nothing_and_says_when_to_learn_again(tmp_path):
     gallery = gmia_dist.Gallery(store := tmp_path / "s.zarr", preset="vectors")
     added = [gallery.add(label, recordings(label)) for label in LABELS]
     assert not added[0].outgrown and f"gmia-dist enroll {store}" in str(added[-1])
+    assert len(list(store.glob("parts/*/"))) <= 8 and len(list(store.glob("templates/*/"))) == 1
     gmia_dist.enroll(store)
     assert gallery.refresh() and not gallery.refresh()
     assert gallery.identify(rows_of("p07", 9, **WIDE)).results[0].label == "p07"

@@ -103,6 +103,8 @@ def test_each_mutual_face_gets_a_file_inside_the_folder(tmp_path, client):
     assert {path.parent for path in files} == {tmp_path / "out/faces"}
     assert len({path.name.lower() for path in files}) == len(labels)
     assert all(np.ptp(np.asarray(Image.open(path))) == 255 for path in files)
+    with pytest.raises(InputError, match="Choose another name"):
+        gmia_dist.export(tmp_path / "s.zarr", "signatures", tmp_path / "c/person01")
     with pytest.raises(InputError, match="white space"):
         gmia_dist.export(tmp_path / "s.zarr", "signatures", tmp_path / "out/s.ark")
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["faces"]
