@@ -8,6 +8,7 @@ from itertools import pairwise, repeat
 import numpy as np
 from numpy.typing import NDArray
 
+from gmia_dist.cluster.memory import release_freed
 from gmia_dist.cluster.tasks import Task
 from gmia_dist.errors import InputError
 from gmia_dist.frontends.extraction import Extraction
@@ -65,6 +66,7 @@ def entries_of(
     """
     work = _work(job, recordings, known)
     receipts = _receipts(job, work, known)
+    release_freed()
     width = width or _usual_width(receipts, recordings["role"])
     for row in np.flatnonzero((receipts["count"] > 0) & (receipts["width"] != width)):
         odd = receipts[row]
@@ -166,11 +168,10 @@ def _receipts(job: Job, work: Table, known: Receipts) -> Receipts:
     receipts["file"], receipts["size"] = work["file"], work["size"]
     if len(missing := np.flatnonzero(found < 0)):
         same = hashes(*(work[name][missing] for name in ("file", "view", "copy", "main")))
-        _, firsts, twice, _ = np.unique_all(same)
-        once = missing[np.sort(firsts)]
+        first = missing[_find(same, same)]
+        once, again = missing[first == missing], first != missing
         _decode(job, work, once[np.argsort(work["order"][once], kind="stable")], receipts)
-        same = missing[firsts[twice]]
-        receipts[missing[same != missing]] = receipts[same[same != missing]]
+        receipts[missing[again]] = receipts[first[again]]
     return receipts
 
 
@@ -193,6 +194,7 @@ def _decode(job: Job, work: Table, rows: Rows, receipts: Receipts) -> None:
                 receipts[pieces[number]] = found
         return crashed
 
+    release_freed()
     sent = {name: column for name, column in work.items() if name not in ("order", "cost")}
     job.runner.expect(2 * (work["cost"][rows] + FILE_BYTES).sum())
     if not work["copy"][rows[0]]:

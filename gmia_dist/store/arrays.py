@@ -23,6 +23,7 @@ from gmia_dist.store.files import Files
 
 CHUNK_BYTES = 2 << 20  # the least that a reader fetches and checks
 CHUNKS_IN_SHARD = 8  # a file. The C library maps larger blocks afresh, which doubles their cost
+TEXT_BYTES = 32  # that a text is taken to have
 
 GROUP = {"zarr_format": 3, "node_type": "group"}
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
@@ -74,9 +75,10 @@ class RowWriter:
 
     def append(self, block: NDArray[Any]) -> None:
         if not self._chunk_rows:
-            row_bytes = block.itemsize * math.prod(block.shape[1:])
+            text = self.dtype == "string"
+            row_bytes = TEXT_BYTES if text else block.itemsize * math.prod(block.shape[1:])
             self._chunk_rows = max(1, CHUNK_BYTES // max(1, row_bytes))
-            self._chunks = 1 if self.dtype == "string" else self._chunks
+            self._chunks = 1 if text else self._chunks
         self._held.append(block)
         self.rows += len(block)
         shard_rows = self._chunk_rows * self._chunks
@@ -142,6 +144,11 @@ class StoredArray:
         """All rows, a file at a time."""
         for start in range(0, max(1, self.shape[0]), self.file_rows):
             yield self[start : start + self.file_rows]
+
+    def whole(self) -> NDArray[Any]:
+        if self.metadata["data_type"] == "string":  # whose decoding takes several times its size
+            return np.concatenate(list(self.blocks()))
+        return self[:].reshape(() if "scalar" in self.attributes else self.shape)
 
     def has_every_file(self) -> bool:
         present = [name for name in self.files.list(self.path) if name[-1].isdigit()]

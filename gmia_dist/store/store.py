@@ -170,8 +170,7 @@ class Store(Files):
                 _, dtype, _, default = declared[name]
                 value = np.array(default, object if dtype == "string" else dtype)
                 return np.broadcast_to(value, self.length(path))
-            array = self.array(f"{path}/{name}")
-            return array[:].reshape(() if "scalar" in array.attributes else array.shape)
+            return self.array(f"{path}/{name}").whole()
 
         return dict(zip(names or stored, self.each(read, names or stored), strict=True))
 
