@@ -31,7 +31,7 @@ class BackgroundSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True
 
 
 class Validation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Cross-validation: error rates where no probes are named, and calibration always."""
+    """Cross-validation: error rates where no probes are named."""
 
     protocol: Literal["folds", "alternate", "leave-one-out", "none"] = "folds"
     folds: Annotated[int, Meta(ge=2, le=20)] = 3

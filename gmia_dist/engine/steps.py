@@ -32,7 +32,7 @@ STEPS = {
         "enroll",
         enroll,
         ["index"],
-        ["enroll", "background", "validation"],
+        ["enroll", "background"],
         ["galleries", "templates", "models"],
     ),
     "search": Step(

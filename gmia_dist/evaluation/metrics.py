@@ -30,11 +30,12 @@ CONFUSIONS = 20
 
 
 class Costs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The operating point of minDCF. The defaults are those of the VoxCeleb benchmarks."""
+    """The operating points: that of minDCF, as in VoxCeleb, and that of the miss rate."""
 
     target_prior: Annotated[float, Meta(gt=0, lt=1)] = 0.01
     miss_cost: Annotated[float, Meta(gt=0)] = 1.0
     false_accept_cost: Annotated[float, Meta(gt=0)] = 1.0
+    false_accept_rate: Annotated[float, Meta(gt=0, lt=1)] = 0.01
 
 
 class Trials(NamedTuple):
@@ -63,6 +64,14 @@ class Trials(NamedTuple):
         return cls(scores[known], targets[known] == 1, speakers, probes if complete else None)
 
 
+class OpenSet(msgspec.Struct):
+    """Identification among strangers, with a threshold that names `false_accept_rate` of them."""
+
+    strangers: int  # probes whose own label is not enrolled
+    threshold: float  # on a probe's best score
+    identification_rate: float  # of the other probes: their own label is first, and passes
+
+
 class Metrics(msgspec.Struct):
     """Error measures, as fractions. None where one does not apply."""
 
@@ -76,6 +85,10 @@ class Metrics(msgspec.Struct):
     identification_rate: float | None
     rank_k: dict[int, float] | None
     best_rival_eer: float | None  # the paper's rule: each score less the best other label's
+    false_accept_rate: float | None = None
+    threshold: float | None = None  # at most that share of these impostor trials score higher
+    miss_rate: float | None = None  # there
+    open_set: OpenSet | None = None
 
 
 class Curves(msgspec.Struct):
@@ -119,7 +132,9 @@ def measure(apply: Apply, costs: Costs, llr: bool) -> tuple[Metrics, Curves] | N
     tally = apply(partial(_tally, cuts))
     roc = curve(targets, tally.above, found.impostors)
     cmc = (tally.identified / tally.mated).tolist() if tally.mated else []
-    prior = costs.target_prior
+    prior, rate = costs.target_prior, costs.false_accept_rate
+    passing = cuts.targets[tally.above[:, 0] <= rate * found.impostors]
+    threshold = np.nextafter(passing[0], -np.inf) if len(passing) else max(found.extremes)
     metrics = Metrics(
         targets=len(targets),
         impostors=found.impostors,
@@ -133,6 +148,10 @@ def measure(apply: Apply, costs: Costs, llr: bool) -> tuple[Metrics, Curves] | N
         best_rival_eer=(
             curve(margins, tally.margins_above, found.impostors).equal_error_rate() if cmc else None
         ),
+        false_accept_rate=rate,
+        threshold=float(threshold),
+        miss_rate=float(np.mean(targets <= threshold)),
+        open_set=_open_set(found, tally.mated, rate),
     )
     confusions = sorted(tally.confusions.items(), key=lambda item: (-item[1], item[0]))
     return metrics, Curves(
@@ -148,6 +167,8 @@ def measure(apply: Apply, costs: Costs, llr: bool) -> tuple[Metrics, Curves] | N
 class _Survey(NamedTuple):
     targets: list[Scores]
     margins: list[Scores]
+    named: list[Scores]  # the target scores that are their probe's best
+    strangers: list[Scores]  # the best score of each probe that has no target
     impostors: int
     extremes: list[float]
     speakers: list[int]
@@ -186,14 +207,31 @@ def _is_complete(probes: Codes, labels: Codes) -> bool:
 def _survey(trials: Trials) -> _Survey:
     scores, targets, speakers, probes = trials
     if not len(scores):
-        return _Survey([scores], [scores], 0, [], [0])
+        return _Survey([scores], [scores], [scores], [scores], 0, [], [0])
+    margins = named = strangers = scores[:0]
+    if probes is not None:
+        margins = _margins(scores, probes)[targets]
+        named, best = scores[targets][margins > 0], _best(scores, probes, int(probes.max()) + 1)
+        best[probes[targets]] = -np.inf
+        strangers = best[best > -np.inf]
     return _Survey(
         [scores[targets]],
-        [scores[:0] if probes is None else _margins(scores, probes)[targets]],
+        [margins],
+        [named],
+        [strangers],
         len(scores) - int(np.count_nonzero(targets)),
         [float(scores.min()), float(scores.max())],
         [0 if speakers is None else int(speakers.max()) + 1],
     )
+
+
+def _open_set(found: _Survey, mated: int, rate: float) -> OpenSet | None:
+    strangers = np.sort(np.concatenate(found.strangers))[::-1]
+    if not len(strangers) or not mated:
+        return None
+    threshold = strangers[int(rate * len(strangers))]
+    named = np.count_nonzero(np.concatenate(found.named) > threshold)
+    return OpenSet(len(strangers), float(threshold), int(named) / mated)
 
 
 def _tally(cuts: _Cuts, trials: Trials) -> _Tally:

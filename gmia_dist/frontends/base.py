@@ -23,6 +23,8 @@ class FrontEnd(Extraction, frozen=True, kw_only=True):
     label_bytes: ClassVar[int] = 0
     wants_mean: ClassVar[bool] = False  # else `Background.mean` is zeros, which saves a pass
     gives_llr: ClassVar[bool] = True  # report scores as log-likelihood ratios where possible
+    # Of its score, the most that a true match loses in a new session, where trials have none.
+    drift: ClassVar[float] = 0
     hertz: ClassVar[float | None] = None  # where the axis of a curve from `picture` ends
 
     @property
@@ -63,6 +65,10 @@ class FrontEnd(Extraction, frozen=True, kw_only=True):
     def similarity(self, kind: int, probes: Floats, signatures: Floats) -> Floats:
         """The (probes, labels) cosines of one kind of evidence, given its columns of both."""
         return probes @ signatures.T
+
+    def traits(self, groups: Sequence[Group]) -> Floats:
+        """A row for each group that shows how it was recorded: the line, the room, the camera."""
+        return unit_rows(np.stack([segments_of(group).mean(axis=0) for group in groups]))
 
     def picture(self, signature: Floats, model: Model) -> Floats:
         """A signature for people to look at: a curve, or an image."""

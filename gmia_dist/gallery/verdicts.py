@@ -3,7 +3,6 @@
 from typing import Literal
 
 import msgspec
-import numpy as np
 
 from gmia_dist.gallery.search import Top
 from gmia_dist.media.view import Box
@@ -13,6 +12,16 @@ from gmia_dist.store.gallery import Scorer
 from gmia_dist.text import once_each, printable
 
 Verdict = Literal["accept", "reject", "identified", "unknown", "undecided", "unusable"]
+
+MORE = (
+    "Enrol at least five labels with several recordings each, or give --background a larger store "
+    "that was recorded in the same way."
+)
+BEYOND = (
+    "it and the label {!r} were both recorded unlike the rest of the store, so a match may be of "
+    "the equipment and not of the person. Add five or more people recorded in that way, with the "
+    "role background or calibration, or enrol the label as the others were"
+)
 
 
 class Candidate(msgspec.Struct):
@@ -27,6 +36,7 @@ class Decision(msgspec.Struct):
     decision: Verdict
     label: str | None = None  # who was identified, or who was claimed
     score: float | None = None
+    threshold: float | None = None  # for this channel, length and label: a higher score passes
     candidates: list[Candidate] = []
     cause: str | None = None  # why the file is unusable
     reason: str | None = None  # why it is undecided
@@ -38,11 +48,12 @@ class Decision(msgspec.Struct):
         verdict = self.label if self.decision == "identified" else self.decision
         scores = ", ".join(f"{each.label} {each.score:.3f}" for each in self.candidates)
         box = " at {:.0f},{:.0f},{:.0f},{:.0f}".format(*self.box) if self.box else ""
-        return printable(f"{self.file}: {verdict} ({scores}){box}")
+        needed = "" if self.threshold is None else f"; threshold {self.threshold:.3f}"
+        return printable(f"{self.file}: {verdict} ({scores}{needed}){box}")
 
 
 class Decisions(msgspec.Struct):
-    """The answers, and the threshold behind them. It is None where none can be estimated."""
+    """The answers, and the threshold of a usual recording, if any can be estimated."""
 
     results: list[Decision]
     false_accept_rate: float
@@ -67,32 +78,50 @@ def decide(
     claimed: bool,
 ) -> tuple[float | None, str]:
     """Fill in each probe's result, in a gallery of so many labels. Gives a threshold and a note."""
-    threshold, note = _threshold(scorer, calibration, rate, 1 if claimed else labels)
-    scores = scorer.reported(top.score).tolist()
-    for result, names, row in zip(results, top.label.tolist(), scores, strict=True):
+    if calibration and not calibration.supports(rate):
+        calibration = None
+    percent, labels = f"{rate * 100:g}%", 1 if claimed else labels
+    for result, names, row in zip(
+        results, top.label.tolist(), _reported(scorer, top.score, probes), strict=True
+    ):
         result.candidates, result.score = list(map(Candidate, names, row)), row[0]
-        if threshold is None or result.reason:
-            result.decision = "undecided"
-        elif claimed:
-            result.decision = "accept" if row[0] > threshold else "reject"
-        elif row[0] > threshold:
-            result.decision, result.label = "identified", names[0]
-        else:
-            result.decision = "unknown"
-    return threshold, note
-
-
-def _threshold(
-    gallery: Scorer, calibration: Calibration | None, rate: float, labels: int
-) -> tuple[float | None, str]:
-    if calibration is None or not calibration.supports(rate):
-        return None, (
-            f"No decision: too little data to calibrate a false-accept rate of {rate * 100:g}%. "
-            "Enrol more labels with several recordings each, or give --background a "
-            "larger store that was recorded in the same way."
+        result.decision = "undecided"
+    if calibration is None:
+        return (
+            None,
+            f"No decision: too little data to calibrate a false-accept rate of {percent}. {MORE}",
         )
-    threshold = float(gallery.reported(np.array([calibration.threshold(rate, labels)], "f4"))[0])
-    kind = "log-likelihood ratios" if gallery.calibration else "the preset's own"
-    return threshold, (
-        f"Scores are {kind}. Threshold {threshold:.3f}, for a false-accept rate of {rate * 100:g}%."
-    )
+
+    def thresholds(probes: Floats, norms: Floats) -> list[float]:
+        raw = calibration.thresholds(rate, labels, probes, norms)
+        return [row[0] for row in _reported(scorer, raw[:, None], probes)]
+
+    if results:
+        beyond = calibration.is_beyond(probes, top.norms[:, 0])
+        for result, threshold, odd in zip(
+            results, thresholds(probes, top.norms[:, 0]), beyond, strict=True
+        ):
+            _judge(result, threshold, odd, claimed)
+    [usual] = thresholds(*calibration.usual())
+    kind = "log-likelihood ratios" if scorer.calibration else "the preset's own"
+    return usual, f"Scores are {kind}. Thresholds are for a false-accept rate of {percent}."
+
+
+def _reported(scorer: Scorer, raw: Floats, probes: Floats) -> list[list[float]]:
+    return scorer.reported(raw, probes).tolist() if len(probes) else []
+
+
+def _judge(result: Decision, threshold: float, beyond: bool, claimed: bool) -> None:
+    """Beyond what the store can judge, scores are too high: a low one still means no."""
+    best = result.candidates[0]
+    if best.score > threshold and beyond and not result.reason:
+        result.reason = BEYOND.format(best.label)
+    if result.reason:
+        return
+    result.threshold = threshold
+    if claimed:
+        result.decision = "accept" if best.score > threshold else "reject"
+    elif best.score > threshold:
+        result.decision, result.label = "identified", best.label
+    else:
+        result.decision = "unknown"

@@ -8,7 +8,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from gmia_dist.scoring import conditions
 from gmia_dist.scoring.cohort import cohort_statistics, normalise
+from gmia_dist.scoring.conditions import MAX_CHANNELS, OF_LABELS, OF_PROBES, best_of_each
 from gmia_dist.scoring.evidence import fuse
 from gmia_dist.scoring.method import Background, Floats, Group, Model, Templates, unit_rows
 from gmia_dist.scoring.whitening import Whitening, label_means
@@ -23,11 +25,14 @@ COHORT = 256  # the most labels in the cohort
 
 
 class Backend(msgspec.Struct, frozen=True):
-    """The `Method` of a front end. Norms are the cohort's mean and spread for each evidence."""
+    """The `Method` of a front end.
+
+    Norms are a label's `conditions`, then the cohort's mean and spread for each kind of evidence.
+    """
 
     front_end: "FrontEnd"
 
-    version: ClassVar[int] = 1  # raise it whenever the same segments would give other results
+    version: ClassVar[int] = 2  # raise it whenever the same segments would give other results
 
     @property
     def sample_bytes(self) -> int:
@@ -49,30 +54,34 @@ class Backend(msgspec.Struct, frozen=True):
     def learn(self, background: Background) -> Model:
         own, samples, offsets = self.front_end.learn(background)
         model = own | ({"offsets": np.array(offsets, np.float32)} if offsets else {})
-        if not samples:
-            return model
-        kinds, members = self.front_end.evidence, []
-        for number, (kind, (rows, labels)) in enumerate(zip(kinds, samples, strict=True)):
-            present, labels = np.unique_inverse(labels)
-            means = label_means(rows, labels)[..., :COHORT, :]
+        kinds = self.front_end.evidence
+        for number, (rows, owners, channels) in enumerate(samples):
+            kind, (present, labels) = kinds[number], np.unique_inverse(owners)
+            members, member = np.unique_inverse(labels * MAX_CHANNELS + channels)
+            means = label_means(rows, member)[..., members < COHORT * MAX_CHANNELS, :]
             if kind.whiten and len(present) + kind.whiten.prior > 1:  # or it would centre to zero
                 whitening = Whitening.learn(rows, labels, kind.whiten)
                 model[f"centre_{number}"], model[f"basis_{number}"] = whitening
                 means = whitening.apply(
                     unit_rows(means) if kind.whiten.what == "solution" else means
                 )
-            members.append(means)
-        if any(kind.closest for kind in kinds):
-            model["cohort"] = self.front_end.signatures(_end_to_end(members))
-            model["cohort_owners"] = background.owners[present[:COHORT]]
-        return model
+            if kind.closest:
+                model[f"cohort_{number}"] = cohort = _end_to_end([means])
+                cohort *= (kind.problems / sum(each.problems for each in kinds)) ** 0.5
+                whose = present[members[: len(cohort)] // MAX_CHANNELS]
+                model[f"owners_{number}"] = background.owners[whose]
+        return model | (conditions.learn(self.front_end.traits, background) if samples else {})
 
     def forget(self, model: Model, owners: NDArray[np.uint64]) -> Model:
         """The model without these labels' rows. What it has averaged over labels stays."""
-        if "cohort" not in model:
-            return model
-        kept = ~np.isin(model["cohort_owners"], owners)
-        return model | {name: model[name][kept] for name in ("cohort", "cohort_owners")}
+        kinds = range(len(self.front_end.evidence))
+        rest: Model = {}
+        owned = conditions.OWNED | {f"owners_{n}": f"cohort_{n}" for n in kinds}
+        for whose, what in owned.items():
+            if whose in model:
+                kept = ~np.isin(model[whose], owners)
+                rest |= {whose: model[whose][kept], what: model[what][kept]}
+        return model | rest
 
     def problems(self, group: Group, model: Model) -> list[Floats]:
         """The GMIA problems of each kind of evidence, ready to be solved."""
@@ -82,11 +91,14 @@ class Backend(msgspec.Struct, frozen=True):
         """The templates of labels whose problems are solved."""
         signatures = self.front_end.signatures(self._joined(_vectors(solved), model))
         lam = np.array([np.median(solutions[0].lam) for solutions in solved], dtype=np.float64)
-        return Templates(signatures, self._norms(self._scaled(signatures.copy()), model), lam)
+        norms = self._norms(self._scaled(signatures.copy()), model)
+        return Templates(signatures, np.pad(norms, ((0, 0), (OF_LABELS, 0))), lam)
 
     def enroll(self, groups: Sequence[Group], model: Model) -> Templates:
         solved = [each for batch in _batches(groups) for each in self._solve(batch, model)]
-        return self.assemble(solved, model)
+        templates = self.assemble(solved, model)
+        templates.norms[:, :OF_LABELS] = conditions.of_labels(self.front_end.traits, groups, model)
+        return templates
 
     def solutions(self, groups: Sequence[Group], model: Model) -> Floats:
         """Each probe's solutions, end to end, in the columns of their kinds of evidence."""
@@ -101,23 +113,26 @@ class Backend(msgspec.Struct, frozen=True):
         return np.concatenate(joined)
 
     def probes(self, groups: Sequence[Group], model: Model) -> Floats:
-        """Each probe's solutions, then its norms."""
+        """Each probe's `conditions`, its solutions, and its statistics against the cohort."""
         rows = self.solutions(groups, model)
-        return np.hstack([rows, self._norms(rows, model)])
+        made = conditions.of_probes(self.front_end.traits, groups, model)
+        return np.hstack([made, rows, self._norms(rows, model)])
 
     def score(self, probes: Floats, signatures: Floats, norms: Floats, model: Model) -> Floats:
         kinds = self.front_end.evidence
-        probes, own = np.hsplit(probes, [probes.shape[1] - norms.shape[1]])
+        norms = norms[:, OF_LABELS:]
+        made, probes, own = np.hsplit(probes, [OF_PROBES, probes.shape[1] - norms.shape[1]])
         offsets = model.get("offsets", np.zeros(len(kinds))).tolist()
 
         def normalised(number: int) -> Floats:
-            scores, pair = self._similarity(number, probes, signatures), np.s_[2 * number :]
+            columns, pair = kinds[number].columns, np.s_[2 * number :]
+            scores = self.front_end.similarity(number, probes[:, columns], signatures[:, columns])
             if not norms.shape[1]:
                 return scores
             offset = kinds[number].offset + offsets[number]
-            return normalise(scores, own[:, pair], norms[:, pair], offset)
+            return normalise(scores, own[:, pair], norms[:, pair], offset, kinds[number].probe_side)
 
-        return fuse(kinds, map(normalised, range(len(kinds))))
+        return fuse(kinds, map(normalised, range(len(kinds))), made[:, conditions.CHANNELS])
 
     def _solve(self, groups: Sequence[Group], model: Model) -> Iterator[tuple[Solution, ...]]:
         if self.label_bytes:
@@ -153,17 +168,16 @@ class Backend(msgspec.Struct, frozen=True):
             rows[:, kind.columns] *= sum(each.problems for each in kinds) / kind.problems
         return rows
 
-    def _similarity(self, number: int, rows: Floats, signatures: Floats) -> Floats:
-        columns = self.front_end.evidence[number].columns
-        return self.front_end.similarity(number, rows[:, columns], signatures[:, columns])
-
     def _norms(self, rows: Floats, model: Model) -> Floats:
         kinds = self.front_end.evidence
         norms = [nothing := np.empty((len(rows), 0), dtype=np.float32)]
         if any(kind.closest or kind.offset or kind.spread != 1 for kind in kinds):
             for number, kind in enumerate(kinds):
-                usable = kind.closest and len(model.get("cohort", ()))
-                scores = self._similarity(number, rows, model["cohort"]) if usable else nothing
+                scores = nothing
+                if len(owners := model.get(f"owners_{number}", np.empty(0))):
+                    cohort = model[f"cohort_{number}"]
+                    scores = self.front_end.similarity(number, rows[:, kind.columns], cohort)
+                    scores = best_of_each(scores, owners)
                 # The closest member is left out, for it may be the same person.
                 norms.append(cohort_statistics(scores, kind.closest, kind.spread, skipped=1))
         return np.hstack(norms)

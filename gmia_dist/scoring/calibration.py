@@ -1,70 +1,277 @@
-"""From held-out enrolment scores: log-likelihood ratios, and thresholds for a false-accept rate."""
+"""From trials of strangers: thresholds for a false-accept rate, and log-likelihood ratios.
+
+Both are learned for each channel and length of probe. Scores are first standardised by the
+impostors' centre and spread there, so that all lengths share one tail.
+"""
 
 import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from gmia_dist.evaluation.roc import Scores
+from gmia_dist.scoring.conditions import (
+    CHANNELS,
+    KNOWN,
+    LENGTH,
+    MAX_CHANNELS,
+    NOVELTY,
+    OF_LABELS,
+    OF_PROBES,
+)
+from gmia_dist.scoring.heldout import JOINED, SINGLE, Trials
+from gmia_dist.scoring.method import Floats
 
-MIN_LABELS = 5
-MIN_TARGETS = 10
-MIN_IMPOSTORS = 100
-TAIL = 30  # the highest impostor scores, to which rarer rates are extrapolated
-QUANTILES = 400
+Values = NDArray[Any]
+
+MIN_PEOPLE = 5  # whose probes were tried
+ENOUGH_STRANGERS = 15  # to lower an earlier threshold. Fewer can only raise it
+MIN_TARGETS = 5
+MIN_IMPOSTORS = 20  # trials of one channel and length
+TAIL_PAIRS = 12  # pairs of people that make up the tail, from which rarer rates are extrapolated
+TAIL_RATES = (0.001, 0.15)  # the bounds of its share of the trials
+BEND = 0.85  # the power of the log rate by which the tail rises: 1 is exponential, 0.5 Gaussian
+DOUBT = 1.0  # people: the tail is steepened by this over their number
+TWIN = 4.5  # robust deviations of two labels' mean score, from which they are taken for one person
+NOVEL_LABEL, NOVEL_PROBE = 4.0, 1.5  # novelties, from which the trials say nothing of a pair
+TEST_RATE, TOLERATED_RATE = 0.01, 0.1  # asked of an earlier calibration, and what it may give
+
+
+class Fit(msgspec.Struct, frozen=True):
+    """The impostors of one channel. The first three lists have an item for each length tried."""
+
+    lengths: list[float]  # in segments
+    centres: list[float]
+    spreads: list[float]
+    usual: float  # the length of one recording
+    lines: list[tuple[float, float]]  # from standard scores to ratios; none without targets
+    rates: list[float]  # of false accepts, falling
+    quantiles: list[float]  # the standard scores that are exceeded at those rates
+    excess: float  # the mean by which the last of them is exceeded
+    unknown: float  # how much wider scores spread for labels that the model has not met
+
+    def at(self, lengths: Values, values: Sequence[float]) -> Values:
+        """Values for probes of other lengths. Noise falls as 1 / length, and so do they."""
+        knots = [self.usual / (self.usual + length) for length in self.lengths]
+        return np.interp(self.usual / (self.usual + lengths), knots[::-1], values[::-1])
+
+    def threshold(self, rate: float, lengths: Values, known: Values) -> Values:
+        rarity = math.log(self.rates[-1] / rate)
+        standard = np.interp(-math.log(rate), -np.log(self.rates), self.quantiles)
+        standard += self.excess * ((1 + max(rarity, 0)) ** BEND - 1) / BEND
+        standard *= np.where(known | (standard < 0), 1, self.unknown)
+        return self.at(lengths, self.centres) + self.at(lengths, self.spreads) * standard
+
+    def line(self, lengths: Values) -> Values:
+        """The gain and the shift that take raw scores to ratios, as (2, probes)."""
+        slopes, offsets = (self.at(lengths, each) for each in zip(*self.lines, strict=True))
+        gains = slopes / self.at(lengths, self.spreads)
+        return np.stack([gains, offsets - gains * self.at(lengths, self.centres)])
 
 
 class Calibration(msgspec.Struct, frozen=True):
-    """A line from raw scores to log-likelihood ratios, and the impostors' raw scores by rank."""
+    """It belongs to a background model, and holds nothing of any one person."""
 
-    slope: float
-    offset: float
-    ranks: list[int]  # 1 for the highest impostor score; the last is their number
-    quantiles: list[float]
-    tail_scale: float  # mean excess of the highest scores over the next
-
-    def llr(self, scores: Scores) -> Scores:
-        """Natural-log likelihood ratios, in the type of the scores."""
-        return scores * self.slope + self.offset
+    fits: list[list[Fit]]  # for each channel. The strictest sets thresholds; the first, ratios
+    trials: int  # of impostors
+    novelty: float  # that enough of the people who were tried have
 
     def supports(self, false_accept_rate: float) -> bool:
         """Whether there were impostor trials enough to expect one false accept at this rate."""
-        return self.ranks[-1] * false_accept_rate >= 1
+        return self.trials * false_accept_rate >= 1
 
-    def threshold(self, false_accept_rate: float, labels: int = 1) -> float:
-        """The raw score that a stranger exceeds at this rate, with any of so many labels."""
-        rate = -math.expm1(math.log1p(-false_accept_rate) / labels)  # for each label
-        rank = rate * (self.ranks[-1] + 1)
-        anchor = float(np.interp(max(rank, TAIL + 1), self.ranks, self.quantiles))
-        # Few scores say little by their ranks, so beyond the anchor the tail is an exponential.
-        return anchor + self.tail_scale * math.log(max(1, (TAIL + 1) / rank))
+    def llr(self, scores: Floats, probes: Floats) -> Floats:
+        """Natural-log likelihood ratios of (probes, labels) scores, given the probes' rows."""
+        lines = [next(f for f in fits if f.lines).line(probes[:, LENGTH]) for fits in self.fits]
+        gains, shifts = np.vecdot(np.stack(lines, -1), probes[:, CHANNELS]).astype(np.float32)
+        return scores * gains[:, None] + shifts[:, None]
+
+    def thresholds(self, rate: float, labels: int, probes: Floats, norms: Floats) -> Floats:
+        """For each probe, the raw score that a stranger passes at `rate` with any of `labels`.
+
+        `norms` are those of the label that each probe would be given.
+        """
+        each = -math.expm1(math.log1p(-rate) / labels)
+        given = each, probes[:, LENGTH], norms[:, KNOWN] > 0
+        found = [np.max([fit.threshold(*given) for fit in fits], axis=0) for fits in self.fits]
+        return np.vecdot(np.stack(found, -1), probes[:, CHANNELS]).astype(np.float32)
+
+    def usual(self) -> tuple[Floats, Floats]:
+        """The conditions of a probe like the recordings enrolled, and those of a label."""
+        probe, norms = np.zeros((1, OF_PROBES), np.float32), np.zeros((1, OF_LABELS), np.float32)
+        probe[0, CHANNELS.start] = norms[0, KNOWN] = 1
+        probe[0, LENGTH] = self.fits[0][0].usual
+        return probe, norms
+
+    def is_beyond(self, probes: Floats, norms: Floats) -> NDArray[np.bool_]:
+        """Where probe and label are both unlike those tried. What they share may be no person."""
+        beyond = norms[:, NOVELTY] > max(NOVEL_LABEL, self.novelty + NOVEL_LABEL / 2)
+        return beyond & (probes[:, NOVELTY] > NOVEL_PROBE)
 
 
-def calibrate(targets: Scores, impostors: Scores, labels: int) -> Calibration | None:
-    """Fit a calibration, or None if the trials are too few or their scores tell nothing."""
-    if labels < MIN_LABELS or len(targets) < MIN_TARGETS or len(impostors) < MIN_IMPOSTORS:
+class _Pairs(NamedTuple):
+    """Trials, an item for each pair of a probe and a label."""
+
+    score: Values
+    owner: Values
+    label: Values
+    known: Values
+    channel: Values
+    length: Values
+    novelty: Values
+    kind: Values
+    apart: Values
+    stranger: Values
+
+    def where(self, chosen: Values) -> "_Pairs":
+        return _Pairs(*(column[chosen] for column in self))
+
+
+def calibrate(
+    rounds: Sequence[Trials], drift: float = 0, earlier: Calibration | None = None
+) -> Calibration | None:
+    """Fit a calibration, or None if the trials are too few or their scores tell nothing.
+
+    Another session may cost a true match up to the share `drift` of its score. An `earlier`
+    calibration serves for what these trials lack: other channels, targets, or strangers.
+    """
+    pairs = _without_twins(_Pairs(*map(np.concatenate, zip(*map(_pairs, rounds), strict=True))))
+    own, strangers = pairs.owner == pairs.label, len(np.unique(pairs.owner[pairs.stranger]))
+    if strangers >= MIN_PEOPLE:
+        pairs = pairs.where(pairs.stranger | own)
+    fits: list[list[Fit]] = []
+    for channel in range(MAX_CHANNELS):
+        new = _fit(pairs.where(pairs.channel == channel), drift)
+        replaces = new and new.lines and strangers >= ENOUGH_STRANGERS
+        fits.append(
+            ([new] if new else []) + (earlier.fits[channel] if earlier and not replaces else [])
+        )
+    if not (whole := [each for each in fits if any(fit.lines for fit in each)]):
         return None
-    ordered = np.sort(impostors)[::-1].astype(np.float64)
-    if not targets.mean() > ordered.mean() or ordered[0] == ordered[-1]:
+    if earlier and fits == earlier.fits:  # too few to learn from, but they can still refute it
+        return earlier if all(_holds(earlier, trials) for trials in rounds) else None
+    people, person = np.unique_inverse(pairs.owner)
+    novelties = np.sort(np.bincount(person, pairs.novelty) / np.bincount(person))
+    novelty = float(novelties[-MIN_PEOPLE]) if min(len(people), strangers) >= MIN_PEOPLE else 0
+    return Calibration(
+        [each if each in whole else each + whole[0] for each in fits],
+        int(np.count_nonzero(pairs.owner != pairs.label)) + (earlier.trials if earlier else 0),
+        max(novelty, earlier.novelty if earlier else 0),
+    )
+
+
+def _holds(calibration: Calibration, trials: Trials) -> bool:
+    """Whether it keeps these people apart. To a model of other lines, all may sound alike."""
+    row, column = np.nonzero(trials.owners[:, None] != trials.label_owners)
+    probes, norms = trials.probes[row], trials.norms[column]
+    passed = trials.scores[row, column] > calibration.thresholds(TEST_RATE, 1, probes, norms)
+    return bool(passed.sum() <= TOLERATED_RATE * len(passed))
+
+
+def _pairs(trials: Trials) -> _Pairs:
+    row, column = np.nonzero(np.isfinite(trials.scores))
+    probes = trials.probes[row]
+    return _Pairs(
+        trials.scores[row, column].astype(np.float64),
+        trials.owners[row],
+        trials.label_owners[column],
+        trials.norms[column, KNOWN] > 0,
+        probes[:, CHANNELS].argmax(axis=1),
+        probes[:, LENGTH],
+        probes[:, NOVELTY],
+        trials.kinds[row],
+        trials.apart[row],
+        trials.strangers[row],
+    )
+
+
+def _without_twins(pairs: _Pairs) -> _Pairs:
+    """Less the trials between labels that are one person, by all appearances."""
+    people, (first, second) = np.unique_inverse(np.stack([pairs.owner, pairs.label]))
+    couples, couple = np.unique_inverse(
+        np.minimum(first, second) * len(people) + np.maximum(first, second)
+    )
+    means, own = (
+        np.bincount(couple, pairs.score) / np.bincount(couple),
+        couples % (len(people) + 1) == 0,
+    )
+    if own.all() or not own.any():
+        return pairs
+    middle, high = np.quantile(means[~own], [0.5, 0.84])
+    limit = max(middle + TWIN * (high - middle), (middle + np.median(means[own])) / 2)
+    # Where most pairs pass, it is the channel that they share, and thresholds must know of it.
+    twins = np.argsort(-np.where(own, -np.inf, means))[: max(1, len(people) // 10)]
+    return pairs.where(~np.isin(couple, twins[means[twins] > limit]) | own[couple])
+
+
+def _fit(pairs: _Pairs, drift: float) -> Fit | None:
+    own = pairs.owner == pairs.label
+    people = len(np.unique(pairs.owner[~own]))
+    usual = ~own & (pairs.known if pairs.known.sum() > len(own) / 4 else True)
+    kinds = np.flatnonzero(
+        np.bincount(pairs.kind[usual], minlength=3) >= (MIN_IMPOSTORS, MIN_IMPOSTORS, MIN_PEOPLE)
+    )
+    if people < MIN_PEOPLE or SINGLE not in kinds or not np.ptp(pairs.score[usual]):
         return None
-    ranks = np.unique(np.geomspace(1, len(ordered), QUANTILES).round().astype(int))
-    weights = np.diff(ranks, prepend=0)
-    middles = ordered[ranks - 1 - weights // 2]  # each stands for the scores around it
-    slope, offset = _logistic(targets.astype(np.float64), middles, weights / len(ordered))
-    tail_scale = float(ordered[:TAIL].mean() - ordered[TAIL])
-    quantiles = ordered[ranks - 1].tolist()
-    return Calibration(slope, offset, ranks.tolist(), quantiles, tail_scale) if slope > 0 else None
+
+    standard, cells = np.full(len(own), np.nan), []
+    for kind in kinds:
+        these = pairs.kind == kind
+        centre = pairs.score[these & usual].mean()
+        spread = _upper_spread(pairs.score[these & usual] - centre)
+        standard[these] = (pairs.score[these] - centre) / spread
+        cells.append([float(1 / np.mean(1 / pairs.length[these])), float(centre), spread])
+    if JOINED in kinds:  # an endless probe, in which the trend goes on if it is for the worse
+        (near, *_), (far, *_) = single, joined = cells[-2:]
+        onward = np.maximum(np.subtract(joined, single), 0) * 2 * near / max(far - near, near)
+        cells.append([1e9, *(joined + onward)[1:].tolist()])
+
+    impostors = np.sort(standard[usual & np.isfinite(standard)])[::-1]
+    couples = len(np.unique(pairs.owner[usual] * 3 + pairs.label[usual]))
+    rates = np.geomspace(0.9, np.clip(TAIL_PAIRS / couples, *TAIL_RATES), 16)
+    tail = impostors[: max(3, round(rates[-1] * len(impostors)))]
+    # Few pairs say little of a tail, so it is never taken for lighter than a Gaussian's.
+    excess = max(float(tail.mean() - tail[-1]), 1 / (1 + math.sqrt(-math.log(rates[-1]))))
+    unknown = standard[~own & ~usual & np.isfinite(standard)]
+
+    lines = []
+    for kind in np.minimum([*kinds, JOINED][: len(cells)], SINGLE):
+        targets = own & (
+            pairs.kind == (kind if (own & (pairs.kind == kind)).sum() >= MIN_TARGETS else SINGLE)
+        )
+        if targets.sum() >= MIN_TARGETS and standard[targets].mean() > 0:
+            kept = 1 - np.outer(drift * ~pairs.apart[targets], np.linspace(0, 1, 5))
+            lines.append(_logistic(standard[targets, None] * kept, impostors))
+    lengths, centres, spreads = map(list, zip(*cells, strict=True))
+    return Fit(
+        np.maximum.accumulate(lengths).tolist(),
+        centres,
+        spreads,
+        lengths[kinds.tolist().index(SINGLE)],
+        lines if len(lines) == len(cells) and min(lines)[0] > 0 else [],
+        rates.tolist(),
+        np.quantile(impostors, 1 - rates).tolist(),
+        excess * (1 + DOUBT / people),
+        max(1, _upper_spread(unknown)) if len(unknown) else 1,
+    )
 
 
-def _logistic(targets: Scores, impostors: Scores, shares: Scores) -> tuple[float, float]:
-    """The line of least Cllr, by Newton's method: both kinds of trial weigh the same in all."""
-    scores = np.concatenate([targets, impostors])
-    weights = np.concatenate([np.full(len(targets), 1 / len(targets)), shares])
+def _upper_spread(centred: Values) -> float:
+    """A standard deviation from the upper half alone, where thresholds lie."""
+    return math.sqrt(2 * np.square(np.maximum(centred, 0)).mean()) + 1e-9
+
+
+def _logistic(targets: Values, impostors: Values) -> tuple[float, float]:
+    """The line of least Cllr, by Newton's method, given the impostors from the highest down."""
+    ranks = np.unique(np.geomspace(1, len(impostors), 200).round().astype(int))
+    counts = np.diff(ranks, prepend=0)  # each of these scores stands for those around it
+    scores = np.concatenate([targets.ravel(), impostors[ranks - 1 - counts // 2]])
+    weights = np.concatenate([np.full(targets.size, 1 / targets.size), counts / len(impostors)])
     doubt = 1 / (len(targets) + 2)  # Platt's soft labels keep the slope finite without overlap
-    truth = np.concatenate([np.full(len(targets), 1 - doubt), np.full(len(impostors), doubt)])
-    centre, spread = np.average(scores, weights=weights), scores.std()
-    design = np.stack([(scores - centre) / spread, np.ones(len(scores))], axis=1)
-    line = np.zeros(2)
+    truth = np.repeat([1 - doubt, doubt], [targets.size, len(ranks)])
+    design, line = np.stack([scores, np.ones(len(scores))], axis=1), np.zeros(2)
     for _ in range(100):
         belief = (1 + np.tanh(design @ line / 2)) / 2
         curvature = design.T * (weights * belief * (1 - belief)) @ design
@@ -72,4 +279,4 @@ def _logistic(targets: Scores, impostors: Scores, shares: Scores) -> tuple[float
         line += step / max(1, np.abs(step).max() / 2)
         if np.abs(step).max() < 1e-9:
             break
-    return float(line[0] / spread), float(line[1] - line[0] * centre / spread)
+    return float(line[0]), float(line[1])

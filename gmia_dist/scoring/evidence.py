@@ -41,13 +41,18 @@ class Evidence(NamedTuple):
     fusion: Literal["sum", "bonus", "capped", "either"] = "sum"
     weight: float = 1.0
     offset: float = 0.0
+    # Factors of `weight` for a probe like the originals, then like each kind of copy from A to Z
+    by_channel: tuple[float, ...] = ()
+    probe_side: float = 0.5  # the probe's share in normalising a score. The label has the rest
 
 
 class Samples(NamedTuple):
     """Examples of one kind of evidence, from which its whitening and its cohort are learned."""
 
     rows: Floats  # (n, D) or (P, n, D), before whitening
-    labels: NDArray[np.intp]  # (n,): positions in `Background.groups`, the same set for each kind
+    labels: NDArray[np.intp]  # (n,): positions in `Background.groups`
+    # (n,): numbers from 0. The cohort has a row for each of a label's channels, and the best counts
+    channels: NDArray[np.intp] | int = 0
 
 
 class Learned(NamedTuple):
@@ -58,15 +63,21 @@ class Learned(NamedTuple):
     offsets: Sequence[float] = ()  # added to each kind's `Evidence.offset`
 
 
-def fuse(kinds: Sequence[Evidence], scores: Iterable[Floats]) -> Floats:
-    """One score from each kind's, less its offset. They are overwritten."""
+def fuse(kinds: Sequence[Evidence], scores: Iterable[Floats], channels: Floats) -> Floats:
+    """One score from each kind's, less its offset, given the probes' shares of each channel."""
     fused = None
     for kind, score in zip(kinds, scores, strict=True):
         if kind.fusion == "bonus":
             score = _softplus(score)
         if kind.fusion == "capped":
             score = (1 + np.tanh(score / 2)) / 2
-        if kind.weight != 1:
+        if kind.by_channel:
+            score *= (
+                kind.weight
+                * channels[:, : len(kind.by_channel)]
+                @ np.array(kind.by_channel, np.float32)[:, None]
+            )
+        elif kind.weight != 1:
             score *= kind.weight
         if fused is None:
             fused = score

@@ -154,4 +154,5 @@ def sample(groups: Groups, budget: int) -> Sample:
         groups = Groups.of(index, groups.names[: len(chosen)], chosen)
     selection = groups.with_copies().select()
     selection = selection.cut(np.minimum(selection.count, longest))
-    return Sample(selection, hashes(groups.names), index["digest"][groups.rows])
+    owners = np.where(groups.names == "", index["id"][groups.firsts], hashes(groups.names))
+    return Sample(selection, owners, index["digest"][groups.rows])

@@ -1,53 +1,56 @@
-"""The calibration of a gallery: from its own held-out scores, or else a borrowed one."""
+"""The calibration of a background model, from people whom it has not met."""
 
 import logging
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gmia_dist.cluster.tasks import Task
-from gmia_dist.scoring import calibration
-from gmia_dist.scoring.calibration import Calibration
-from gmia_dist.stages.background import Learned
+from gmia_dist.scoring import calibration, heldout
+from gmia_dist.scoring.backend import SAMPLE_BYTES, Backend
+from gmia_dist.scoring.calibration import MIN_PEOPLE
+from gmia_dist.scoring.heldout import FOLDS, Trials
+from gmia_dist.scoring.method import Model
+from gmia_dist.stages import background
+from gmia_dist.stages.background import Learned, Sample
 from gmia_dist.stages.groups import Groups
 from gmia_dist.stages.job import Job
-from gmia_dist.stages.matching import Enrolled, match_all, put_scores
-from gmia_dist.stages.signatures import Part
-from gmia_dist.stages.validation import FOLD_BYTES, cross_validate
 from gmia_dist.store.gallery import StoredGallery
 from gmia_dist.store.index import Index
-from gmia_dist.store.scores import ScoreTable
-from gmia_dist.store.store import Store
 
 logger = logging.getLogger("gmia_dist")
 
-TEST_RECORDINGS = 200  # of ours, on which a borrowed calibration is tried
-TEST_RATE, TOLERATED_RATE = 0.01, 0.1  # of false accepts: what is asked of it, and what it may give
+PEOPLE = 200  # that are tried, at most
 
 
 def calibrate(
-    job: Job,
-    index: Index,
-    labels: Groups,
-    model: Learned,
-    parts: Sequence[Part],
-    lent: StoredGallery | None,
+    job: Job, index: Index, labels: Groups, model: Learned, lent: StoredGallery | None
 ) -> dict[str, Any]:
     """The gallery's attributes `calibration`, and the objects that it `needs` for that."""
-    heldout = cross_validate(job, job.backend, index, "folds")
-    [found] = job.runner.run("calibrate", [Task("calibrate", _fit, job.store, heldout)])
-    if found is None and lent and lent.calibration:
-        rows = labels.rows[:: -(-len(labels.rows) // TEST_RECORDINGS)]
-        holds = index.recordings.trials is not None
-        if not holds:  # to a model from another kind of line or camera, ours may all look alike
-            enrolled = Enrolled.of(job.backend, model, parts)
-            matched = match_all(job, enrolled, Groups.each(index, rows), FOLD_BYTES)
-            _, impostors = _split(ScoreTable(job.store, put_scores(job, [matched], labels.names)))
-            passed = impostors > lent.calibration.threshold(TEST_RATE)
-            holds = passed.sum() <= TOLERATED_RATE * len(passed)
-        found = lent.calibration if holds else None
-    return {"calibration": found, "needs": [heldout]}
+    method, rows = job.backend, background.informing_rows(job, index)
+    people = Groups.by(index, rows[index["label"][rows] != ""], "label")
+    field = Groups.by(index, index.usable("calibration"), "label")
+    rounds, fielded = [], []
+    if lent and len(people) > 1:
+        own = _sample(method, people)
+        rounds = [Task("calibrate", _try_out, method, model.task, None, own)]
+    elif len(people) >= MIN_PEOPLE:
+        own = _sample(method, people)
+        rounds = [Task("calibrate", _hold_out, method, own, fold) for fold in range(FOLDS)]
+    if len(field):
+        tried, met = _sample(method, field), np.isin(labels.names, field.names)
+        enrolled = labels[np.argsort(~met, kind="stable")[: max(PEOPLE, met.sum())]]
+        chosen = background.sample(enrolled, 2 * (method.sample_bytes or SAMPLE_BYTES))
+        fielded = [Task("calibrate", _try_out, method, model.task, chosen, tried)]
+
+    found, drift = lent and lent.calibration, method.front_end.drift
+    if rounds or fielded:
+        trials = job.wait("enroll", *rounds, *fielded)
+        if rounds:
+            found = calibration.calibrate(trials[: len(rounds)], drift, found)
+        if fielded:
+            found = calibration.calibrate(trials[-1:], 0, found)
+    return {"calibration": found, "needs": []}
 
 
 def warn_of_calibration(gallery: StoredGallery, lent: StoredGallery | None) -> None:
@@ -56,19 +59,16 @@ def warn_of_calibration(gallery: StoredGallery, lent: StoredGallery | None) -> N
             "by the borrowed calibration, these labels would pass for each other, so it is not "
             "used. Borrow from a store that was recorded in the same way, or enrol more labels."
         )
-    elif lent and lent.calibration and gallery.attributes["labels"] == 1:
-        logger.warning(
-            "one label cannot test the borrowed calibration. Unless both stores were recorded in "
-            "the same way, it may accept anybody. Enrol a second label, recorded like the first."
-        )
 
 
-def _fit(store: Store, heldout: str) -> Calibration | None:
-    table = ScoreTable(store, heldout)
-    return calibration.calibrate(*_split(table), len(table.labels)) if table.probes else None
+def _sample(method: Backend, people: Groups) -> Sample:
+    chosen = people.shuffled()[np.arange(min(len(people), PEOPLE))]
+    return background.sample(chosen, method.sample_bytes or SAMPLE_BYTES)
 
 
-def _split(table: ScoreTable) -> tuple[Any, Any]:
-    """The scores of the target trials, and those of the impostors."""
-    _, _, scores, targets = map(np.concatenate, zip(*table.pairs(), strict=True))
-    return scores[targets == 1], scores[targets == 0]
+def _hold_out(method: Backend, people: Sample, fold: int) -> Trials:
+    return heldout.hold_out(method, people.read(), fold)
+
+
+def _try_out(method: Backend, model: Model, enrolled: Sample | None, tried: Sample) -> Trials:
+    return heldout.try_out(method, model, tried.read(), enrolled.read() if enrolled else None)

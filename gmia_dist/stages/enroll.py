@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -46,7 +45,6 @@ def enroll(job: Job) -> str:
             each and (each.attributes["model"], each.attributes["calibration"])
             for each in (lent, kept)
         ],
-        msgspec.structs.replace(job.settings.validation, protocol="folds"),
         [(each.names, key_of(each.with_copies().select())) for each in (labels, informing)],
         index["role"][informing.rows],
     )
@@ -57,9 +55,7 @@ def enroll(job: Job) -> str:
             model = _stored(job, background.learn(job, backend, index, rows))
         parts = signatures(job, backend, model, labels)
         keep_templates(job, parts)
-        attributes = (
-            kept.carried_over() if kept else calibrate(job, index, labels, model, parts, lent)
-        )
+        attributes = kept.carried_over() if kept else calibrate(job, index, labels, model, lent)
         job.wait("enroll")
         if not kept:
             attributes |= _about_model(job, model, lent, len(informing))

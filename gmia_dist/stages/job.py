@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable
 from contextlib import ExitStack
 from copy import deepcopy
-from typing import Self
+from typing import Any, Self
 
 from gmia_dist.cluster import ClusterOptions, is_local
 from gmia_dist.cluster.tasks import Runner, Task
@@ -72,9 +72,9 @@ class Job(ExitStack):
         if path not in self._pending and not self.store.is_whole(path):
             self._pending[path] = Task(name, function, self.store, path, *args)
 
-    def wait(self, description: str) -> None:
-        """Make the objects that `make` was asked for, in one graph."""
-        self.runner.run(description, self.abandon())
+    def wait(self, description: str, *others: Task) -> list[Any]:
+        """Make the objects that `make` was asked for, in one graph. Gives the `others`' results."""
+        return self.runner.run(description, [*others, *self.abandon()])[: len(others)]
 
     def abandon(self) -> list[Task]:
         tasks, self._pending = list(self._pending.values()), {}

@@ -136,15 +136,16 @@ def _scorer(method: Method, model: Model, *templates: Templates) -> Scorer:
 
 def _score_all(store: Store, path: str, gallery: Scorer, probes: Selection) -> None:
     rows = gallery.method.probes(probes.groups(), gallery.model)
-    store.put_array(path, gallery.reported(gallery.raw_scores(rows)))
+    store.put_array(path, gallery.reported(gallery.raw_scores(rows), rows))
 
 
 def _score_listed(
     store: Store, path: str, gallery: Scorer, probes: Selection, probe: Rows, label: Rows
 ) -> None:
     needed, column = np.unique(label, return_inverse=True)
-    scores = gallery.raw_scores(gallery.method.probes(probes.groups(), gallery.model), needed)
-    store.put_array(path, gallery.reported(scores[probe, column][None]))
+    rows = gallery.method.probes(probes.groups(), gallery.model)
+    scores = gallery.reported(gallery.raw_scores(rows, needed), rows)
+    store.put_array(path, scores[probe, column][None])
 
 
 def _score_left_out(

@@ -31,9 +31,9 @@ class Scorer:
     templates: "Sequence[Templates] | StoredGallery"
     calibration: Calibration | None = None  # only where scores are reported as likelihood ratios
 
-    def reported(self, raw: Floats) -> Floats:
-        """Raw scores as users see them."""
-        return raw if self.calibration is None else np.float32(1) * self.calibration.llr(raw)
+    def reported(self, raw: Floats, probes: Floats) -> Floats:
+        """The raw (probes, labels) scores of these rows, as users see them."""
+        return raw if self.calibration is None else self.calibration.llr(raw, probes)
 
     def tiles(self) -> Iterator[Tile]:
         if isinstance(self.templates, StoredGallery):

@@ -17,8 +17,8 @@ CODEC_EDGES = ((50, 250), (3400, 7500))  # Hz
 CODEC_FRAME = 0.02  # seconds
 CODEC_STEP = (0.3, 1.5)  # of the quantiser, relative to the level of a coefficient's band
 ECHO_SECONDS = (0.2, 1.0)  # in which an echo falls by 60 dB
-DIRECT_TO_ECHO = (-7, 7)  # dB
-ROOM_SNR = (3, 25)  # dB
+DIRECT_TO_ECHO = (-8, 5)  # dB
+ROOM_SNR = (0, 20)  # dB
 NOISE_SNR = (0, 18)  # dB
 
 

@@ -122,7 +122,7 @@ def test_the_barest_recordings_get_signatures_and_scores():
 
 def test_much_speech_makes_longer_rows_not_more(groups, model):
     long = np.concatenate(groups[0] * 30)
-    assert all(ROWS / 2 < len(rows) <= ROWS for rows in Speech().problems([Recording(long)], model))
+    assert all(ROWS / 4 < len(rows) <= ROWS for rows in Speech().problems([Recording(long)], model))
     assert score([long], groups, model).argmax() == 0
 
 

@@ -111,8 +111,8 @@ def enrol(speakers):
 
 
 def test_signatures_are_decorrelated_from_the_mean_and_scored_by_distance():
-    mean, signatures, model = enrol(4)
+    mean, signatures, _ = enrol(4)
     np.testing.assert_allclose(signatures @ mean, 0, atol=1e-4)
     distances = ((signatures[:, None] - signatures) ** 2).sum(axis=2)
-    scores = Backend(PaperSpeech()).score(signatures, signatures, signatures[:, :0], model)
+    scores = PaperSpeech().similarity(0, signatures, signatures)
     np.testing.assert_allclose(scores, -distances, atol=1e-5)

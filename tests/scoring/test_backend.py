@@ -4,6 +4,7 @@ import pytest
 from gmia_dist.frontends.vectors import Vectors
 from gmia_dist.scoring.backend import Backend
 from gmia_dist.scoring.cohort import cohort_statistics, normalise
+from gmia_dist.scoring.conditions import OF_LABELS
 from gmia_dist.scoring.evidence import Evidence, Whiten, fuse
 from gmia_dist.scoring.method import unit_rows
 from gmia_dist.scoring.whitening import Whitening
@@ -51,7 +52,9 @@ def test_a_label_in_pieces_gets_the_same_template():
     model, (group,) = arrays.learn(method, labels), arrays.as_groups(labels[:1])
     rows = np.vstack([method.problems(piece, model)[0] for piece in (group[:2], group[2:])])
     pieced = method.assemble([solve_many([rows], method.front_end.lam)], model)
-    for found, expected in zip(pieced, method.enroll([group], model), strict=True):
+    whole = method.enroll([group], model)
+    whole.norms[:, :OF_LABELS] = 0  # a label in pieces is taken for one that the model has not met
+    for found, expected in zip(pieced, whole, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
@@ -59,8 +62,10 @@ def test_forgetting_erases_just_those_rows_of_the_cohort():
     method = Backend(Normalised())
     model = arrays.learn(method, people(10, 5))
     rest = method.forget(model, np.array([3, 77], "u8"))
-    np.testing.assert_equal(rest["cohort"], np.delete(model["cohort"], 3, axis=0))
-    assert 3 not in rest["cohort_owners"]
+    np.testing.assert_equal(rest["cohort_0"], np.delete(model["cohort_0"], 3, axis=0))
+    for owners in ("owners_0", "trait_owners", "seen_owners"):
+        assert set(rest[owners].tolist()) == set(range(10)) - {3}
+    assert len(rest["trait_rows"]) == len(rest["trait_owners"]) == 27
 
 
 @pytest.mark.parametrize("shape", [(5,), (40,), (3, 40)])
@@ -90,4 +95,4 @@ def test_cohort_normalisation_on_paper():
 )
 def test_fusion_on_paper(fusion, expected):
     kinds = [Evidence(), Evidence(fusion=fusion, weight=2)]
-    assert fuse(kinds, [np.array([1.0]), np.array([3.0])]) == pytest.approx(expected)
+    assert fuse(kinds, [np.array([1.0]), np.array([3.0])], None) == pytest.approx(expected)

@@ -107,6 +107,9 @@ class Photos(FrontEnd, frozen=True, kw_only=True):
             if (photo.id, row[BOX].tobytes()) in boxes
         ]
 
+    def traits(self, groups: Sequence[Group]) -> Floats:
+        return np.stack([group[0].segments[0, EMBEDDING] for group in groups])
+
     def doubts(self, group: Group, model: Model) -> dict[int, str]:
         originals = _originals(group)
         faces = [_is_face(photo, model) for photo in originals]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gmia_dist.frontends.faces import patches
-from gmia_dist.frontends.faces.descriptors import lines, mirror_lines, shade
+from gmia_dist.frontends.faces.descriptors import framing, lines, mirror_lines, shade
 from gmia_dist.frontends.faces.grid import FaceGrid, as_images
 from gmia_dist.frontends.faces.registration import Registration
 from gmia_dist.presets import UNSUITED
@@ -51,6 +51,7 @@ class Faces(FaceGrid, frozen=True, kw_only=True):
     """GMIA on each whitened patch of a person's texture and shape maps."""
 
     sample_bytes: ClassVar[int] = 32 << 20
+    drift: ClassVar[float] = 0.5
 
     @property
     def evidence(self) -> Sequence[Evidence]:
@@ -101,6 +102,9 @@ class Faces(FaceGrid, frozen=True, kw_only=True):
 
     def similarity(self, kind: int, probes: Floats, signatures: Floats) -> Floats:
         return patches.best_shifts(probes, signatures) if kind else probes @ signatures.T
+
+    def traits(self, groups: Sequence[Group]) -> Floats:
+        return framing(np.stack([as_images(group).mean(axis=0) for group in groups]))
 
     def picture(self, signature: Floats, model: Model) -> Floats:
         """The mutual face: the signature's detail, with its whitening undone."""

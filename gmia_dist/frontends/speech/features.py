@@ -18,6 +18,11 @@ PRE_EMPHASIS = 0.97
 CEPSTRA = 40  # kept of each frame. The first is its loudness
 FLOOR = 1e-6  # added to band powers, as a fraction of their mean
 QUIET = 1e-3  # a frame with less than this fraction of the mean power is not speech
+SILENT = BANDS**0.5 * np.log(FLOOR) + 1  # the first cepstrum, below which a frame is all floor
+NOISE_TAKEN = 2  # times a band's noise, which `denoised` subtracts
+NOISE_LEFT = 0.1  # of a band's power that stays in any case
+NOISE_FLOOR = 0.05  # of a band's mean level
+TRAIT_ROWS = 64  # that are enough to tell a channel by
 
 LONG_FRAME = 4096  # samples
 LONG_FRAMES = 4  # averaged in a row
@@ -55,6 +60,27 @@ def cepstra_of(rows: Floats) -> tuple[Floats, NDArray[np.intp]]:
     """Consecutive (frames, CEPSTRA) cepstra, and which of them are speech."""
     cepstra = rows[:, FRAMES : FRAMES * (1 + CEPSTRA)].reshape(-1, CEPSTRA)
     return cepstra, np.flatnonzero(rows[:, :FRAMES] > 0.5)
+
+
+def denoised(cepstra: Floats) -> Floats:
+    """Cepstra less each band's steady noise, and with a floor that hides what is left of it.
+
+    Clean and noisy speech then look alike, at the cost of the detail in faint sounds.
+    """
+    cosines = _mel_transform()[1]
+    bands = np.exp(cosines @ cepstra.T)
+    heard = bands[:, cepstra[:, 0] > SILENT][:, ::3]  # digital silence says nothing of the noise
+    noise = np.sort(heard, axis=1)[:, heard.shape[1] // 10, None]  # the lowest decile
+    bands = np.maximum(bands - NOISE_TAKEN * noise, NOISE_LEFT * bands)
+    bands += NOISE_FLOOR * np.sqrt(bands).mean(axis=1, keepdims=True) ** 2
+    return (cosines.T @ np.log(bands, out=bands)).T
+
+
+def traits_of(rows: Floats) -> Floats:
+    """The mean and the spread of each cepstrum in speech, which channels change most."""
+    cepstra, speech = cepstra_of(rows[:: -(-len(rows) // TRAIT_ROWS)])
+    spoken = cepstra[speech]
+    return np.concatenate([spoken.mean(axis=0), spoken.std(axis=0)])
 
 
 def spectra_of(rows: Floats, pooled: int) -> Floats:

@@ -51,6 +51,7 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
     medium: ClassVar[str] = "audio"
     enroll_settings: ClassVar[tuple[str, ...]] = ("spectrum_weight", "whiten")
     sample_bytes: ClassVar[int] = 32 << 20
+    drift: ClassVar[float] = 0.5
     label_bytes: ClassVar[int] = 16 << 20  # about five hours
 
     @property
@@ -117,6 +118,9 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
     def similarity(self, kind: int, probes: Floats, signatures: Floats) -> Floats:
         """Cosines whatever the parts' lengths, since a wideband voice has no spectrum part."""
         return unit_rows(probes) @ unit_rows(signatures).T
+
+    def traits(self, groups: Sequence[Group]) -> Floats:
+        return super().traits(groups)[:, VOICE]
 
     def picture(self, signature: Floats, model: Model) -> Floats:
         return signature[VOICE]

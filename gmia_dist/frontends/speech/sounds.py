@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gmia_dist.frontends.speech.features import CEPSTRA, cepstra_of
+from gmia_dist.frontends.speech.features import CEPSTRA, cepstra_of, denoised
 from gmia_dist.scoring.method import Floats
+from gmia_dist.scoring.whitening import label_means
 
 SLOPES = 20  # cepstra whose first derivative in time is used
 CURVES = 12  # and whose second
@@ -19,19 +21,20 @@ MIXTURE_FRAMES = 30_000  # that the mixture is fitted to
 SPREAD_FRAMES = 200_000  # that each class's mean and covariance come from
 CLASS_FRAMES = 150  # little speech is given fewer classes, with about this many frames each
 ITERATIONS = 8
-SOFTNESS = 0.7  # log-likelihoods are scaled by this, to share each frame among more classes
+SOFTNESS = 0.55  # log-likelihoods are scaled by this, to share each frame among more classes
 MEMBER = 0.25  # the share of a frame from which it counts towards a class's covariance
 PRIOR_FRAMES = 150  # the weight of the pooled covariance in each class's own
 SHRINKAGE = 0.05  # of a class's covariance, as a fraction of its mean eigenvalue
 RELEVANCE = 10  # frames at which a class's offset is half trusted
 EVENNESS = 0.75  # 1 gives all classes that were heard one weight, 0 weighs them by their frames
+LIFT = 0.35  # the power of its variance between speakers, by which a combination of classes counts
 
 
-def speech_frames(rows: Floats) -> Floats:
+def speech_frames(rows: Floats, denoise: bool = False) -> Floats:
     """(DIMENSIONS, frames): a recording's cepstra and their derivatives, less their mean."""
     cepstra, speech = cepstra_of(rows)
     frames = np.empty((DIMENSIONS, len(cepstra)), dtype=np.float32)
-    frames[:CEPSTRA] = cepstra.T
+    frames[:CEPSTRA] = (denoised(cepstra) if denoise else cepstra).T
     frames[CEPSTRA:-CURVES] = _derivative(frames[:SLOPES])
     frames[-CURVES:] = _derivative(frames[CEPSTRA : CEPSTRA + CURVES])
     frames = frames.take(speech, axis=1)
@@ -99,16 +102,36 @@ class Sounds(NamedTuple):
         return by_class @ padded.reshape(len(padded), stretches, -1).transpose(1, 2, 0)
 
     def offsets(self, sums: Floats, heard: Floats) -> Floats:
-        """For each row of `sums`, its whitened offsets from all class means, end to end.
+        """For each row of `sums`, its whitened offsets from all class means.
 
         `heard` is how many frames the speaker has in each class, as (classes,) or for each row.
         """
         counts = heard + RELEVANCE
         weights = (counts / counts.mean(axis=-1, keepdims=True)) ** -EVENNESS
-        offsets = np.empty((*sums.shape[:2], DIMENSIONS), dtype=np.float32)
         weighted = sums * (weights / sums[..., -1].mean())[..., None]
-        np.matmul(weighted.swapaxes(0, 1), self.whiteners, out=offsets.swapaxes(0, 1))
-        return offsets.reshape(len(sums), -1)
+        return (weighted.swapaxes(0, 1) @ self.whiteners).swapaxes(0, 1)
+
+
+def class_mixing(offsets: Floats, labels: NDArray[np.intp]) -> Floats:
+    """The (classes, classes) matrix that makes the most of (n, classes, DIMENSIONS) offsets.
+
+    A channel shifts all similar classes alike. So it damps the combinations of classes that vary
+    within a speaker, and lifts those that vary between speakers.
+    """
+    labels, shape = np.unique_inverse(labels).inverse_indices, offsets.shape[1:]
+    means = label_means(offsets.reshape(len(labels), -1), labels).reshape(-1, *shape)
+    within, between = (
+        (each @ each.mT).mean(axis=0, dtype=np.float64)
+        for each in (offsets - means[labels], means - means.mean(axis=0))
+    )
+    ridge = (SHRINKAGE * within.diagonal().mean() + 1e-9) * np.eye(len(within))
+    root = _power(within + ridge, -0.5)
+    return (_power(root @ (between + ridge / 10) @ root, LIFT) @ root).astype(np.float32)
+
+
+def _power(matrix: NDArray[np.float64], exponent: float) -> NDArray[np.float64]:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * values**exponent) @ vectors.T
 
 
 def _derivative(frames: Floats) -> Floats:

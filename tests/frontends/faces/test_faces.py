@@ -80,7 +80,7 @@ def test_many_people_give_a_bounded_model(face_segments):
 
 def test_a_probe_of_two_images_lies_between_them(face_segments, model):
     first, second = face_segments[0, :2]
-    rows = METHOD.probes(arrays.as_groups([[first], [first, second], [second]]), model)
+    rows = METHOD.solutions(arrays.as_groups([[first], [first, second], [second]]), model)
     ends, middle = np.split(unit_rows(rows[[0, 2, 1], :6144].reshape(3, 64, -1)), [2])
     np.testing.assert_allclose(middle[0], unit_rows(ends.sum(axis=0)), atol=1e-3)
 

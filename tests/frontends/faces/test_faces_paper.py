@@ -39,7 +39,7 @@ def test_the_score_combines_mean_correlations_of_rows_and_columns(face_segments)
     window = tukey(2 * GRID + 1, 0.25)[1::2]
     a, b = first * np.outer(window, window), second * np.outer(window, window)
     rows, columns = (np.corrcoef(x, y).diagonal(GRID).mean() for x, y in ((a, b), (a.T, b.T)))
-    probe = METHOD.probes(arrays.as_groups(face_segments[:1, :1]), {})
+    probe = METHOD.solutions(arrays.as_groups(face_segments[:1, :1]), {})
     found = PaperFaces().similarity(0, probe, np.stack([second, first, -first]).reshape(3, -1))
     np.testing.assert_allclose(found[0], [np.sqrt((rows**2 + columns**2) / 2), 1, 0], atol=1e-5)
 
