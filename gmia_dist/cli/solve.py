@@ -19,9 +19,10 @@ from gmia_dist.cli.options import cluster_options, emit, json_option
     default="auto",
     show_default=True,
 )
+@click.option("--start", metavar="FILE", help="An earlier OUT.npy to begin from.")
 @click.option("--tol", type=float, help="Relative error at which to stop.  [default: 1e-4]")
 @click.option("--max-passes", type=click.IntRange(1), help="Give up after this.  [default: 1000]")
-@click.option("--seed", type=click.IntRange(0), help="Of the draw of subsets.  [default: 0]")
+@click.option("--seed", type=click.IntRange(0), help="Of the order of subsets.  [default: 0]")
 @cluster_options
 @json_option
 def solve(matrix: str, out: str, lam: str, method: str, as_json: bool, **options: Any) -> None:

@@ -10,12 +10,12 @@ import numpy as np
 
 from gmia_dist.errors import InputError
 from gmia_dist.locations import replacing
-from gmia_dist.matrix.priors import Priors
+from gmia_dist.matrix.priors import Priors, checked_start
 from gmia_dist.matrix.request import SolveRequest
 from gmia_dist.matrix.sources import as_matrix, open_matrix
 from gmia_dist.solvers import Solution, parse_lambda
 from gmia_dist.solvers.monitor import MAX_PASSES, TOLERANCE
-from gmia_dist.solvers.subset import SUBSET_ROWS
+from gmia_dist.solvers.sweeps import SUBSET_ROWS
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -33,6 +33,7 @@ def gmia(
     prior_cov: ArrayLike | None = None,
     noise_cov: ArrayLike | None = None,
     targets: ArrayLike | None = None,
+    start: Solution | ArrayLike | None = None,
     tol: float = TOLERANCE,
     max_passes: int = MAX_PASSES,
     subset_size: int = SUBSET_ROWS,
@@ -66,12 +67,15 @@ def gmia(
     noise_cov : number, (N,) diagonal or (N, N) array, optional
     targets : number, (N,) or (..., N) array, optional
         The projection wanted of each row, in place of 1.
+    start : Solution, or (D,) or (..., D) array, optional
+        An earlier answer, of any length, from which "cg" and "subset" begin. It saves passes if it
+        is near, as after rows were appended, and cannot change the answer beyond `tol`.
     tol : float
         "cg" and "subset" stop once the error of w is at most this share of its length.
     max_passes : int
         How often they may go over X.
     subset_size, seed : int
-        The rows in a subset, and the seed from which subsets are drawn.
+        The rows in a subset, and the seed of the order in which subsets are taken.
     checkpoint : path, optional
         A file in which "cg" and "subset" keep their state, and from which a later call resumes.
         It is removed on success.
@@ -102,8 +106,9 @@ def gmia(
         lam = "relative:1" if noise_cov is None else 1
     matrix = as_matrix(X)
     priors = Priors.checked(matrix.shape, prior_mean, prior_cov, noise_cov, targets)
+    rule, earlier = parse_lambda(lam), None if start is None else checked_start(start, matrix.shape)
     request = SolveRequest(
-        parse_lambda(lam), method, priors, tol, max_passes, subset_size, seed, checkpoint
+        rule, method, priors, tol, max_passes, subset_size, seed, checkpoint, earlier
     )
     solution = request.run(
         matrix,
@@ -132,7 +137,8 @@ def solve(
 ) -> Solution:
     """Solve a `.npy` file or a Zarr array, and write its signature to the `.npy` file `out_path`.
 
-    An interrupted solve resumes from `out_path` + ".checkpoint". `options` are those of `gmia`.
+    An interrupted solve resumes from `out_path` + ".checkpoint". `options` are those of `gmia`,
+    and `start` may also name the file of an earlier answer, such as `out_path`.
     """
     out = Path(out_path)
     if out.suffix != ".npy" or out.is_dir() or not os.access(out.parent, os.W_OK | os.X_OK):
@@ -143,6 +149,12 @@ def solve(
             f"{out_path}: this is the matrix itself. Name another file for the output."
         )
     parse_lambda(lam)
+    if isinstance(start := options.get("start"), str | os.PathLike):
+        try:
+            earlier = np.lib.format.open_memmap(start, mode="r")
+            options["start"] = checked_start(earlier, matrix.shape)
+        except (OSError, ValueError, InputError) as error:
+            raise InputError(f"{start}: cannot start from it: {error}") from error
     try:
         solution = gmia(matrix, lam, method, **{"checkpoint": f"{out}.checkpoint", **options})
     except InputError as error:

@@ -17,7 +17,18 @@ from distributed import Client
 from gmia_dist.cluster.waiting import WorkerLeftError, result
 from gmia_dist.matrix import plan
 from gmia_dist.matrix.sources import Matrix, Slab, Stored, as_dask, chunk_lengths
-from gmia_dist.solvers.blocks import Blocks, Pass, PerRow, Terms, ahead, cut, float_type, take
+from gmia_dist.solvers.blocks import (
+    Blocks,
+    Pass,
+    PerRow,
+    Terms,
+    Visit,
+    ahead,
+    cut,
+    float_type,
+    own_threads,
+    take,
+)
 
 logger = logging.getLogger("gmia_dist")
 
@@ -41,7 +52,7 @@ class ClusterBlocks(Blocks):
         *,
         resident: bool,
         advance: Callable[[float], None],
-        for_subsets: bool = False,
+        per_thread: int = plan.BLOCKS_PER_THREAD,
         axis: int = 0,
     ) -> None:
         self.client, self.resources, self.advance = client, resources, advance
@@ -51,9 +62,8 @@ class ClusterBlocks(Blocks):
 
         chunks = chunk_lengths(matrix, axis)
         row_bytes = self.shape[1] * matrix.dtype.itemsize
-        lengths, self.per_group = plan.lay_out(
-            chunks, row_bytes, self.room, resources.threads, for_subsets
-        )
+        tasks = per_thread * resources.threads
+        lengths = plan.lay_out(chunks, row_bytes, self.room, tasks)
         ends = list(itertools.accumulate(lengths, initial=0))
         self.spans = [slice(*span) for span in itertools.pairwise(ends)]
 
@@ -61,8 +71,10 @@ class ClusterBlocks(Blocks):
         self.handles: list[Any]
         if isinstance(matrix, Stored) and not resident:
             self.handles = [Slab(matrix, axis, span) for span in self.spans]
+            most = TASK_BYTES // (max(lengths) * row_bytes)
             even = len(lengths) // (plan.BLOCKS_PER_THREAD * resources.threads)
-            self.per_task = max(1, min(even, TASK_BYTES // (max(lengths) * row_bytes)))
+            self.per_task = min(even, most) or 1
+            self.per_visit = min(len(lengths) // tasks, most) or 1
         else:
             whole = [self.shape[1]]
             matrix = as_dask(matrix, [whole, lengths] if axis else [lengths, whole])
@@ -70,6 +82,7 @@ class ClusterBlocks(Blocks):
                 matrix = client.persist(matrix)
             self.handles = list((matrix.T if axis else matrix).to_delayed().ravel())
         self.matrix, self.axis = matrix, axis
+        self.shared: tuple[Any, Any] = None, None
 
     def _warn_of_rereads(self) -> None:
         longest = max(span.stop - span.start for span in self.spans)
@@ -104,18 +117,37 @@ class ClusterBlocks(Blocks):
         self.advance(sum(task.stop - task.start for task in tasks) / len(self.spans))
         return total
 
-    def in_turn(
-        self, jobs: Iterable[tuple[Sequence[int], Callable[[list[Any]], Any]]]
-    ) -> Iterator[Callable[..., Any]]:
-        # Each thread prepares one job, takes that job's step, and only then gets another job.
-        # So no step waits behind a preparation, and no thread holds two groups of rows.
+    def in_turn(self, shared: Any, visits: Iterable[Visit], serial: bool) -> Iterator[Terms]:
         self.passes += 1
-        turns = (
-            _Turn(self.client, number, prepare, [self.handles[block] for block in blocks])
-            for number, (blocks, prepare) in enumerate(jobs)
+        if self.shared[0] is not shared:  # each worker fetches it once, and not once a pass
+            self.shared = shared, self.client.compute(delayed(shared, traverse=False))
+        lanes = _lanes(self.client)
+
+        def begin(some: list[int], visit: Callable[..., Terms]) -> tuple[Any, str | None, Visit]:
+            # Left to itself, Dask sends every task to the one worker that holds what they share.
+            worker = None if self.resident else next(lanes)
+            where = {"workers": [worker], "allow_other_workers": True} if worker else {}
+            rows = [self.handles[block] for block in some]
+            rows = rows if isinstance(rows[0], Slab) else self.client.compute(rows, **where)
+            future = self.client.submit(visit, self.shared[1], rows, pure=False, **where)
+            return future, worker, (some, visit)
+
+        count = (
+            1
+            if serial
+            else plan.visits_at_once(len(self.spans) // self.per_visit, self.resources.threads)
         )
-        gc.collect()  # finished tasks hold their vectors in cycles, which would pile up for long
-        yield from ahead(turns, len(_lanes(self.client)))
+        with own_threads():  # idle threads of BLAS would spin, on cores that workers may need
+            for future, worker, visit in ahead(itertools.starmap(begin, visits), count):
+                gc.collect(1)  # Dask holds what it has sent in cycles, which would pile up
+                while True:
+                    try:
+                        yield result(self.client, future, worker)
+                        break
+                    except WorkerLeftError:
+                        lanes = _lanes(self.client)
+                        future, worker, _ = begin(*visit)
+        gc.collect()
 
     def transposed(self) -> Blocks:
         return ClusterBlocks(
@@ -127,34 +159,7 @@ def _join(combine: Callable[[Terms, Terms], Terms], terms: list[Terms]) -> Terms
     return reduce(combine, terms)
 
 
-def _lanes(client: Client) -> list[str | None]:
-    """The worker of each thread that the cluster has now."""
-    return [worker for worker, count in client.nthreads().items() for _ in range(count)] or [None]
-
-
-class _Turn:
-    """A job being prepared on a worker. Calling it takes its step there, and frees its rows."""
-
-    def __init__(
-        self, client: Client, number: int, prepare: Callable[..., Any], handles: list[Any]
-    ) -> None:
-        self.client, self.number, self.prepare, self.handles = client, number, prepare, handles
-        self._begin()
-
-    def _begin(self) -> None:
-        lanes = _lanes(self.client)
-        self.worker = lanes[self.number % len(lanes)]
-        self.where = {"workers": [self.worker], "allow_other_workers": True} if self.worker else {}
-        self.prepared = self.client.compute(delayed(self.prepare)(self.handles), **self.where)
-
-    def __call__(self, function: Callable[..., Any], *args: Any) -> Any:
-        while True:
-            step = self.client.submit(function, self.prepared, *args, pure=False, **self.where)
-            try:
-                taken = result(self.client, step, self.worker)
-            except WorkerLeftError:
-                del step
-                self._begin()
-            else:
-                del self.prepared
-                return taken
+def _lanes(client: Client) -> Iterator[str | None]:
+    """The worker of each thread that the cluster has now, over and over."""
+    workers = [worker for worker, count in client.nthreads().items() for _ in range(count)]
+    return itertools.cycle(workers or [None])

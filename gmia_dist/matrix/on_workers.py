@@ -18,8 +18,8 @@ from gmia_dist.errors import ClusterError
 from gmia_dist.matrix import plan
 from gmia_dist.matrix.cluster_blocks import ClusterBlocks
 from gmia_dist.matrix.in_process import FREE_SHARE
-from gmia_dist.matrix.sources import Matrix, Stored, as_dask, chunk_lengths
-from gmia_dist.solvers.blocks import Blocks
+from gmia_dist.matrix.sources import Matrix, Stored, as_dask, chunk_lengths, mean_square
+from gmia_dist.solvers.blocks import VISITS_PER_THREAD, Blocks
 from gmia_dist.solvers.lambdas import Lambda
 from gmia_dist.solvers.small import solve_stack
 from gmia_dist.solvers.solution import Solution
@@ -74,10 +74,11 @@ class Cluster:
         if not lead or needed > room:
             return None
         problems = as_dask(stack).rechunk({-2: -1, -1: -1}).reshape(-1, rows, columns)
-        lengths = plan.lay_out(problems.chunks[0], problem_bytes, room, threads).lengths
+        tasks = plan.BLOCKS_PER_THREAD * threads
+        lengths = plan.lay_out(problems.chunks[0], problem_bytes, room, tasks)
         batches = problems.rechunk((tuple(lengths), -1, -1)).to_delayed().ravel()
-        tasks = [delayed(solve_stack)(batch, rule) for batch in batches]
-        solved = [result(self.client, future) for future in self.client.compute(tasks)]
+        solving = [delayed(solve_stack)(batch, rule) for batch in batches]
+        solved = [result(self.client, future) for future in self.client.compute(solving)]
         return Solution(
             np.concatenate([solution.vector for solution in solved]).reshape(*lead, columns),
             np.concatenate([solution.lam for solution in solved]).reshape(lead),
@@ -85,35 +86,36 @@ class Cluster:
 
     def choose_method(self, matrix: Matrix, rule: Lambda) -> str:
         def peek() -> float:
-            return float(
-                result(self.client, self.client.compute(plan.mean_square(as_dask(matrix))))
-            )
+            stored = isinstance(matrix, Stored)
+            task = (delayed(mean_square) if stored else mean_square)(matrix)
+            return float(result(self.client, self.client.compute(task)))
 
         self._require_chunk(matrix)
         room, resident = self.resources.room, self.resources.holds(matrix.nbytes)
         band = max(chunk_lengths(matrix, 1)) * matrix.shape[0] * matrix.dtype.itemsize
         rereads = 1 if resident else math.ceil(band / plan.largest_block(room))
-        return plan.choose_method(matrix.shape, rule, room, resident, peek, rereads)
+        return plan.choose_method(matrix.shape, rule, self.resources, resident, peek, rereads)
 
     @contextmanager
     def blocks(
         self, matrix: Matrix, method: str, subset_size: int, advance: Callable[[float], None]
-    ) -> Iterator[tuple[Blocks, int]]:
+    ) -> Iterator[Blocks]:
         resources = self.resources
         self._require_chunk(matrix)
         rows, columns = matrix.shape
         one_pass = method == "direct" and rows > columns
         # The share of the whole that a pass is. An iterative method reports its own progress.
         weight = 1 if one_pass else 0.5 if method == "direct" else 0
-        blocks = ClusterBlocks(
+        yield ClusterBlocks(
             self.client,
             matrix,
             resources,
             resident=not one_pass and resources.holds(matrix.nbytes),
-            for_subsets=method in ("subset", "literal"),
+            per_thread=VISITS_PER_THREAD
+            if method in ("subset", "literal")
+            else plan.BLOCKS_PER_THREAD,
             advance=lambda share: advance(share * weight),
         )
-        yield blocks, blocks.per_group
 
     def _require_chunk(self, matrix: Matrix) -> None:
         if isinstance(matrix, Stored):

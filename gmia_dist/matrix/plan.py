@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 from gmia_dist.errors import ClusterError
-from gmia_dist.solvers.cg import sketch_rank
 from gmia_dist.solvers.lambdas import Lambda
+from gmia_dist.solvers.sketch import RANK, sketch_rank
+from gmia_dist.solvers.sweeps import KEPT_BYTES, SUBSET_ROWS
 
 SMALL_CELLS = 2**24  # a problem of at most so many values...
 SMALL_FLOPS = 5e9  # ...and so much work in its Gram matrix is one step for one core
@@ -15,20 +15,19 @@ GRAM_COPIES = 6  # alive at once, while partial sums are added or the matrix is 
 
 # The time to go over one value, in float32 operations of a matrix product.
 MEMORY_PASS_FLOPS = 20
-STORAGE_PASS_FLOPS = 200
+STORAGE_PASS_FLOPS = 500
 TAIL_SHARE = 0.05  # eigenvalue k of log spectra is about this share of trace / k
 CG_PASSES_PER_ROOT = 6  # of the condition number that is left after preconditioning
+SUBSET_PASSES_SHARE = 0.6  # of those of cg
+SUBSET_LAMBDA = 0.05  # relative, under which that may not hold
+SUBSET_THREADS = 16  # beyond which they would wait for the client, which combines every move
 POSITIVE_PASSES = 30  # to find the positive rule's lambda by iteration, and solve at it
-PEEK = (slice(16), slice(2**14))  # the corner that is read to learn the scale of the data
 DIRECT_PREFERENCE = 2.5  # the exact answer in one pass may cost this many times the estimate for cg
 
 RESIDENT_SHARE = 0.5  # of the workers' room that a matrix may fill between passes
 BLOCKS_IN_ROOM = 4  # a block is read, decoded and converted, and its result is kept
 BLOCK_BYTES = (4 * 2**20, 256 * 2**20)  # the least worth a task, and the most worth having
 BLOCKS_PER_THREAD = 4
-GROUP_SHARE = 0.4  # of the room, for a group of rows being shuffled into subsets
-GROUP_BYTES = 128 * 2**20
-BLOCKS_PER_GROUP = (3, 16)  # with fewer, rows mix too slowly; more do not help
 
 
 @dataclass(frozen=True)
@@ -63,43 +62,42 @@ def gram_bytes(shape: Sequence[int]) -> int:
     return GRAM_COPIES * 8 * min(shape) ** 2
 
 
-def mean_square(matrix: Any) -> Any:
-    """A rough mean squared row length of a NumPy or Dask array."""
-    return (matrix[PEEK].astype(float) ** 2).mean() * matrix.shape[1]
-
-
 def choose_method(
     shape: tuple[int, int],
     rule: Lambda,
-    room: float,
+    resources: Resources,
     resident: bool,
     peek: Callable[[], float],
     column_rereads: float = 1,
 ) -> str:
-    """`direct` where it fits and costs little more than `cg` is likely to.
+    """`direct` where it fits and costs little more than the cheaper iteration is likely to.
 
     `peek` gives the mean squared row length, if it matters. `column_rereads` is how often the data
     is read when it is taken by blocks of columns.
     """
     rows, columns = shape
-    if rule.value == math.inf:
-        return "direct"
-    if gram_bytes(shape) > room:
-        return "cg"
-    if is_small(shape):
+    fits = gram_bytes(shape) <= resources.room
+    if rule.value == math.inf or (fits and is_small(shape)):
         return "direct"
     read = MEMORY_PASS_FLOPS if resident else STORAGE_PASS_FLOPS
     direct = 2 * min(shape) * (1 + min(shape) / max(shape) / 3)
     direct += read * (1 if rows > columns else 2 * column_rereads)
-    rank = sketch_rank(shape, room)
+    rank = sketch_rank(shape, resources.room)
     if rule.rule == "positive":
-        passes: float = POSITIVE_PASSES
-    elif rule.value == 0 or direct <= DIRECT_PREFERENCE * 2 * rank:
-        return "direct"
+        passes, suits_subsets = float(POSITIVE_PASSES), False
+    elif rule.value == 0:
+        return "direct" if fits else "cg"
     else:
-        scale = peek() if rule.rule == "absolute" else 1
-        passes = CG_PASSES_PER_ROOT * math.sqrt(1 + TAIL_SHARE * rows * scale / rank / rule.value)
-    return "cg" if DIRECT_PREFERENCE * (2 * rank + passes * read) < direct else "direct"
+        stiffness = (peek() if rule.rule == "absolute" else 1) / rule.value
+        passes = CG_PASSES_PER_ROOT * math.sqrt(1 + TAIL_SHARE * rows * stiffness / rank)
+        suits_subsets = stiffness * SUBSET_LAMBDA <= 1 and rank >= RANK // 4
+    costs = {"direct": direct / DIRECT_PREFERENCE} if fits else {}
+    costs["cg"] = 2 * rank + passes * read
+    if suits_subsets and not resident and resources.threads <= SUBSET_THREADS:
+        factors, remade = 2 * rank + SUBSET_ROWS, max(1 - KEPT_BYTES / (4 * rows * SUBSET_ROWS), 0)
+        sweep = read + 3 * MEMORY_PASS_FLOPS + remade * factors
+        costs["subset"] = 2 * rank + factors + SUBSET_PASSES_SHARE * passes * sweep
+    return min(costs, key=costs.__getitem__)
 
 
 def largest_block(room: float) -> float:
@@ -107,27 +105,10 @@ def largest_block(room: float) -> float:
     return min(room / BLOCKS_IN_ROOM, BLOCK_BYTES[1])
 
 
-class Layout(NamedTuple):
-    """How a matrix is cut along one axis."""
-
-    lengths: list[int]
-    blocks_per_group: int = 1
-
-
-def lay_out(
-    chunks: Sequence[int], row_bytes: int, room: float, threads: int, for_subsets: bool = False
-) -> Layout:
+def lay_out(chunks: Sequence[int], row_bytes: int, room: float, tasks: int) -> list[int]:
     """Join small chunks into blocks. Split a chunk, and so read it twice, only if need be."""
-    share = sum(chunks) * row_bytes / (BLOCKS_PER_THREAD * threads)
-    if for_subsets:
-        group = min(
-            GROUP_SHARE * room, max(GROUP_BYTES, BLOCKS_PER_GROUP[0] * max(chunks) * row_bytes)
-        )
-        largest = group / BLOCKS_PER_GROUP[0]
-        wanted = group / BLOCKS_PER_GROUP[1]
-    else:
-        largest = largest_block(room)
-        wanted = min(max(share, BLOCK_BYTES[0]), largest / 2)
+    largest = largest_block(room)
+    wanted = min(max(sum(chunks) * row_bytes / tasks, BLOCK_BYTES[0]), largest / 2)
     lengths: list[int] = []
     for chunk in filter(None, chunks):
         parts = -(-chunk // max(int(largest / row_bytes), 1))
@@ -135,6 +116,9 @@ def lay_out(
             lengths[-1] += chunk
         else:
             lengths += [(chunk + part) // parts for part in range(parts)]
-    if not for_subsets:
-        return Layout(lengths)
-    return Layout(lengths, max(int(group / (max(lengths) * row_bytes)), BLOCKS_PER_GROUP[0]))
+    return lengths
+
+
+def visits_at_once(visits: int, threads: int) -> int:
+    """Some spare ones keep the threads busy, if that leaves them an eighth of a sweep."""
+    return min(max(visits // 8, threads), math.ceil(1.5 * threads))

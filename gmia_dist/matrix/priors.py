@@ -51,12 +51,15 @@ class Priors:
         self,
         matrix: Matrix,
         at: tuple[int, ...],
-        solve_plain: Callable[[Matrix, PerRow, Array | None], Solution],
+        start: Array | None,
+        solve_plain: Callable[[Matrix, PerRow, Array | None, list[Array]], Solution],
     ) -> Solution:
-        """Solve problem `at` of the stack, given `solve_plain(rows, targets, prior mean)`."""
+        """Solve problem `at` of the stack by `solve_plain(rows, targets, prior mean, guesses)`."""
         mean = None if self.mean is None else self.mean[at]
         targets: PerRow = 1.0 if self.targets is None else self.targets[at]
         dtype = float_type(matrix.dtype)
+        # A signature has lost its length, so w - mu is some combination of these.
+        guesses = [] if start is None else [start[at]] if mean is None else [start[at], mean]
         if self.root is None:
             inner_mean, mean = mean, None
         else:
@@ -64,11 +67,12 @@ class Priors:
             if mean is not None:
                 targets = targets - np.asarray(matrix @ mean)
             matrix = _times(matrix, self.root)
+            guesses = [_over(guess, self.root) for guess in guesses]
         if self.whitener is not None:
             targets = _times(np.full(matrix.shape[0], targets), self.whitener)
             matrix = _times(matrix.T, self.whitener).T
 
-        solution = solve_plain(matrix, targets, inner_mean)
+        solution = solve_plain(matrix, targets, inner_mean, guesses)
         vector = solution.vector if self.root is None else _times(solution.vector, self.root)
         if mean is not None:
             vector = mean if solution.lam == np.inf else mean + vector
@@ -77,6 +81,23 @@ class Priors:
 
 def _times(rows: Matrix, symmetric: Array) -> Matrix:
     return rows * symmetric if symmetric.ndim == 1 else rows @ symmetric
+
+
+def _over(vector: Array, symmetric: Array) -> Array:
+    if symmetric.ndim == 1:
+        return vector / np.where(symmetric > 0, symmetric, np.inf)
+    return np.linalg.lstsq(symmetric, vector, ROUNDING)[0]
+
+
+def checked_start(start: Any, shape: tuple[int, ...]) -> Array:
+    """An earlier answer for a matrix or stack of this shape, scaled to within 1."""
+    vectors = start.vector if isinstance(start, Solution) else start
+    if np.shape(vectors)[-1:] != shape[-1:]:
+        raise InputError(
+            f"start has shape {np.shape(vectors)}, and the matrix has {shape[-1]:,} columns."
+        )
+    vectors = _numbers("start", vectors, (*shape[:-2], shape[-1]))
+    return vectors / (abs(vectors).max() or 1)
 
 
 def _numbers(name: str, value: Any, shape: tuple[int, ...]) -> Array:

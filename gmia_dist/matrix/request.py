@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -19,11 +20,10 @@ from gmia_dist.matrix.priors import Priors
 from gmia_dist.matrix.sources import Matrix, Stored, as_dask, load
 from gmia_dist.matrix.tracking import Tracker, read_checkpoint
 from gmia_dist.progress import progress
-from gmia_dist.solvers.blocks import Blocks, PerRow
+from gmia_dist.solvers.blocks import Blocks
 from gmia_dist.solvers.lambdas import Lambda
 from gmia_dist.solvers.methods import METHODS, solve_blocks
 from gmia_dist.solvers.solution import Array, Solution
-from gmia_dist.solvers.subset import Subsets
 
 logger = logging.getLogger("gmia_dist")
 
@@ -44,8 +44,8 @@ class Place(Protocol):
 
     def blocks(
         self, matrix: Matrix, method: str, subset_size: int, advance: Callable[[float], None]
-    ) -> AbstractContextManager[tuple[Blocks, int]]:
-        """The matrix's blocks, and how many of them form a group."""
+    ) -> AbstractContextManager[Blocks]:
+        """The matrix's blocks, cut to suit the method."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ class SolveRequest:
     subset_size: int
     seed: int
     checkpoint: str | os.PathLike[str] | None
+    start: Array | None
 
     def __post_init__(self) -> None:
         if self.method not in ("auto", *METHODS):
@@ -102,7 +103,7 @@ class SolveRequest:
         if isinstance(stack, Stored) and (lead or priors.changes_rows):
             stack = as_dask(stack)
         solved = [
-            priors.solve(stack[at] if at else stack, at, lambda *each: self._solve(place, *each))
+            priors.solve(stack[at] if at else stack, at, self.start, partial(self._solve, place))
             for at in np.ndindex(lead)
         ]
         if not lead:
@@ -117,25 +118,25 @@ class SolveRequest:
             slowest.converged,
         )
 
-    def _solve(self, place: Place, matrix: Matrix, targets: PerRow, mean: Array | None) -> Solution:
+    def _solve(self, place: Place, matrix: Matrix, *given: Any) -> Solution:
         if self.method != "auto":
-            return self._solve_by(self.method, place, matrix, targets, mean)
+            return self._solve_by(self.method, place, matrix, *given)
         method = place.choose_method(matrix, self.rule)
         if not plan.is_small(matrix.shape):
             logger.info(
                 "Solving %s x %s by the method '%s'", *map("{:,}".format, matrix.shape), method
             )
+        fits = plan.gram_bytes(matrix.shape) <= place.resources.room
+        last = "direct" if fits else "cg"
         try:
-            return self._solve_by(method, place, matrix, targets, mean)
+            return self._solve_by(method, place, matrix, *given)
         except ConvergenceError:
-            if plan.gram_bytes(matrix.shape) > place.resources.room:
+            if method == last:
                 raise
-        logger.info("'cg' converges too slowly here. Solving by the method 'direct'")
-        return self._solve_by("direct", place, matrix, targets, mean)
+        logger.info("'%s' converges too slowly here. Solving by the method '%s'", method, last)
+        return self._solve_by(last, place, matrix, *given)
 
-    def _solve_by(
-        self, method: str, place: Place, matrix: Matrix, targets: PerRow, mean: Array | None
-    ) -> Solution:
+    def _solve_by(self, method: str, place: Place, matrix: Matrix, *given: Any) -> Solution:
         if method == "direct" and self.rule.value < math.inf:
             place.resources.require(
                 plan.gram_bytes(matrix.shape),
@@ -150,9 +151,9 @@ class SolveRequest:
                 advance=advance,
                 checkpoint=None if self.checkpoint is None else Path(self.checkpoint),
             )
-            with place.blocks(matrix, method, self.subset_size, advance) as (blocks, per_group):
-                subsets = Subsets(self.subset_size, per_group, self.seed)
-                return solve_blocks(blocks, self.rule, method, tracker, subsets, targets, mean)
+            with place.blocks(matrix, method, self.subset_size, advance) as blocks:
+                subsets = self.subset_size, self.seed
+                return solve_blocks(blocks, self.rule, method, tracker, subsets, *given)
 
 
 def _current_client() -> Any:

@@ -16,6 +16,7 @@ from gmia_dist.errors import InputError
 from gmia_dist.locations import is_url
 from gmia_dist.solvers.solution import Array
 
+PEEK = 16, 2**14  # the corner that is read to learn the scale of the data
 READ_BYTES = 16 * 2**20  # asked of a file at once, unless one of its chunks is larger
 
 Matrix = Any  # a NumPy array, a Dask array, or a Stored
@@ -23,7 +24,7 @@ Box = tuple[slice, ...]  # a start and a stop on each axis
 
 
 class Stored:
-    """An array on disk or in object storage. Each read opens it anew, on whichever worker.
+    """An array on disk or in object storage. Each task opens it anew, on whichever worker.
 
     That way a worker that cannot see a Zarr array fails. Given the open array, it would take every
     chunk as missing, and read zeros.
@@ -34,10 +35,11 @@ class Stored:
         self.name, self.opener = name, opener
         self.key = f"matrix-{uuid.uuid4().hex}"  # the topic under which workers report gaps
         self.warned = False
+        self.opened: Any = None
         self.shape, self.dtype = array.shape, np.dtype(array.dtype)
         self.ndim, self.nbytes = len(self.shape), math.prod(self.shape) * self.dtype.itemsize
         self.chunk = getattr(array, "chunks", (1,) * self.ndim)  # the least that can be read
-        self.fill = (array.fill_value or 0) if _is(array, "zarr", "Array") else None
+        self.fill = getattr(array, "fill_value", None) or 0
 
         cell = list(self.chunk)  # as many neighbouring chunks as one read takes
         by_columns = isinstance(array, np.ndarray) and array.flags.fnc
@@ -45,6 +47,9 @@ class Stored:
             fit = READ_BYTES // max(math.prod(cell) * self.dtype.itemsize, 1)
             cell[axis] *= max(1, min(fit, -(-self.shape[axis] // cell[axis])))
         self.cell = tuple(cell)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"opened": None}
 
     def read(self, box: Sequence[slice]) -> Array:
         """The values within a box."""
@@ -58,15 +63,18 @@ class Stored:
 
     def _read_cell(self, cell: Box) -> Array:
         try:
-            values = self.opener()[cell]
+            array = self.opener() if self.opened is None else self.opened
+            values = array[cell]
         except MemoryError:
             raise
         except Exception as error:  # each codec and file system has errors of its own
             cause = str(error)  # not chained, since it may not survive the trip from a worker
         else:
-            if self.fill is not None:
-                self._find_gaps(cell, values)
-            return np.array(values) if isinstance(values, np.memmap) else values
+            if isinstance(array, np.memmap):  # not kept open, or its pages would count as ours
+                return np.array(values)
+            self.opened = array
+            self._find_gaps(cell, values)
+            return values
         raise InputError(
             f"cannot read {self.name}: {cause}\nCheck that it is intact, and that every worker "
             "reaches it by that name."
@@ -208,6 +216,13 @@ def as_dask(matrix: Matrix, chunks: Sequence[Sequence[int]] | None = None) -> An
 
 def _read_chunk(stored: Stored, block_info: Any = None) -> Array:
     return stored.read([slice(*side) for side in block_info[None]["array-location"]])
+
+
+def mean_square(matrix: Matrix) -> Any:
+    """A rough mean squared row length. That of a Dask array is still to be computed."""
+    box = tuple(slice(0, side) for side in map(min, PEEK, matrix.shape))
+    corner = matrix.read(box) if isinstance(matrix, Stored) else matrix[box]
+    return (corner.astype(float) ** 2).mean() * matrix.shape[1]
 
 
 def load(matrix: Matrix) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial, reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,11 @@ from gmia_dist.solvers.solution import Array
 
 CACHE_BYTES = 4 * 2**20  # a tile this large is still in the processor's cache for a second product
 CACHE_ROWS = range(8, 4097)  # fewer waste calls; more lose digits in a float32 sum
+VISITS_PER_THREAD = 16  # in a sweep, so that those which run at once are few of them
 
 Terms = tuple[Any, ...]
 PerRow = Array | float  # a value for each row, or one for all
+Visit = tuple[list[int], Callable[[Any, list[Any]], Terms]]  # some blocks, and what to do with them
 
 
 def add(left: Terms, right: Terms) -> Terms:
@@ -72,6 +74,7 @@ class Blocks(ABC):
     spans: Sequence[slice]  # the rows of each block
     room: float = np.inf  # bytes that one task may use
     resident: bool = True  # whether the blocks stay in memory between passes
+    per_visit: int = 1  # blocks
     passes: int = 0
 
     @abstractmethod
@@ -79,13 +82,10 @@ class Blocks(ABC):
         """Make one pass, in parallel, reading each block once."""
 
     @abstractmethod
-    def in_turn(
-        self, jobs: Iterable[tuple[Sequence[int], Callable[[list[Any]], Any]]]
-    ) -> Iterator[Callable[..., Any]]:
-        """Make one pass as a chain of steps, whose preparation runs ahead in parallel.
+    def in_turn(self, shared: Any, visits: Iterable[Visit], serial: bool) -> Iterator[Terms]:
+        """Make one pass, yielding `function(shared, blocks)` for each visit in order.
 
-        A job names some blocks, and a function that prepares them. For each job in order this
-        yields `step`, and `step(function, *args)` returns `function(prepared, *args)`.
+        Unless `serial`, visits are drawn a fixed number ahead of the results, and run in parallel.
         """
 
     @abstractmethod
@@ -107,6 +107,7 @@ class ArrayBlocks(Blocks):
         self.dtype = float_type(matrix.dtype)
         self.spans = cut(len(matrix), block_rows or -(-len(matrix) // threads))
         self.threads = threads
+        self.per_visit = len(self.spans) // (VISITS_PER_THREAD * threads) or 1
 
     def run(self, work: Pass, values: PerRow = 1.0) -> Terms:
         self.passes += 1
@@ -120,24 +121,18 @@ class ArrayBlocks(Blocks):
         with ThreadPoolExecutor(self.threads) as pool:
             return work.join(pool.map(over, shares))
 
-    def in_turn(
-        self, jobs: Iterable[tuple[Sequence[int], Callable[[list[Any]], Any]]]
-    ) -> Iterator[Callable[..., Any]]:
+    def in_turn(self, shared: Any, visits: Iterable[Visit], serial: bool) -> Iterator[Terms]:
         self.passes += 1
         with ThreadPoolExecutor(self.threads) as pool:
-            prepared = (
-                pool.submit(prepare, [self.matrix[self.spans[block]] for block in blocks])
-                for blocks, prepare in jobs
+            begun = (
+                pool.submit(visit, shared, [self.matrix[self.spans[block]] for block in some])
+                for some, visit in visits
             )
-            for future in ahead(prepared, self.threads + 1):
-                yield partial(_step, future.result())
+            for future in ahead(begun, 1 if serial else self.threads):
+                yield future.result()
 
     def transposed(self) -> Blocks:
         return ArrayBlocks(self.matrix.T, threads=self.threads)
-
-
-def _step(prepared: Any, function: Callable[..., Any], *args: Any) -> Any:
-    return function(prepared, *args)
 
 
 def ahead(items: Iterable[Any], count: int) -> Iterator[Any]:

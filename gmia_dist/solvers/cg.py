@@ -1,74 +1,37 @@
-"""Conjugate gradients on (X'X + lambda I) w = X'r, with a Nystrom preconditioner.
-
-The preconditioner is of the kind in Frangella, Tropp and Udell, "Randomized Nystrom
-preconditioning" (2021), with sums of neighbouring columns in place of random combinations.
-"""
+"""Conjugate gradients on (X'X + lambda I) w = X'r, with a Nystrom preconditioner."""
 
 from functools import partial
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from gmia_dist.solvers.blocks import Pass, PerRow, Terms
-from gmia_dist.solvers.monitor import FLOAT32_CONDITION, Monitor, least_eigenvalue, precision
-from gmia_dist.solvers.problem import NEGLIGIBLE, Problem, Survey, projections, weighted_sum
+from gmia_dist.solvers.monitor import Monitor, fits_float32, least_eigenvalue, precision
+from gmia_dist.solvers.problem import Problem, Survey, projections, weighted_sum
+from gmia_dist.solvers.sketch import Sketch, sketch_rank
 from gmia_dist.solvers.solution import Array
 
-RANK = 256
-SKETCH_BYTES = 2**30  # the most that the sketch may take, with its working copies
-SKETCH_COPIES = 4
 SKETCH_ROWS_PER_RANK = 16  # where passes are cheap, sketching more rows costs more than it saves
 MAX_STRIDE = 4
-SKETCH_TILE_ROWS = 1024
-FLOAT32_TRACES = (1e-15, 1e15)  # between which sums of products stay well within its range
-
-
-def sketch_rank(shape: tuple[int, int], room: float) -> int:
-    """The preconditioner's rank, for tasks that may use `room` bytes."""
-    affordable = min(room, SKETCH_BYTES) // (SKETCH_COPIES * 8 * shape[1])
-    return int(max(1, min(RANK, min(shape) // 2, affordable)))
 
 
 class Preconditioner:
-    """P = S'S + mu I, where the few rows of S = Q'X stand for all of X.
-
-    Q is an orthonormal basis of the targets and of some sums of columns. So S'S <= X'X, which
-    is what makes the bound in `error` hold.
-    """
+    """P = S'S + mu I for the sketch S. The bound in `error` rests on S'S <= X'X."""
 
     def __init__(self, problem: Problem, lam: float, size: Survey) -> None:
         blocks = problem.blocks
-        rank = sketch_rank(blocks.shape, blocks.room)
+        rank = min(sketch_rank(blocks.shape, blocks.room), max(blocks.shape[1] // 2, 1))
         spare = blocks.shape[0] // (SKETCH_ROWS_PER_RANK * rank) if blocks.resident else 1
-        self.stride = min(max(spare, 1), MAX_STRIDE)
+        self.stride = 1 if problem.guesses else min(max(spare, 1), MAX_STRIDE)
         # Whatever the data's type, float32 halves the cost and only has to speed the steps up.
-        narrow = FLOAT32_TRACES[0] < size.trace <= min(FLOAT32_CONDITION * lam, FLOAT32_TRACES[1])
-        dtype: np.dtype[np.floating] = np.dtype("f4" if narrow else "f8")
-        kernel = partial(_sketch, rank, self.stride, dtype)
-        work = Pass(kernel, blocks.dtype, SKETCH_TILE_ROWS * self.stride)
-        core, products = blocks.run(work, problem.targets)
-
-        # Q = Z core^(-1/2), without the directions that rounding has lost.
-        scale = 1 / np.sqrt(np.where(np.diag(core) > 0, np.diag(core), 1))
-        values, vectors = np.linalg.eigh(core * scale * scale[:, None])
-        kept = values > values[-1] * max(np.finfo(dtype).eps, NEGLIGIBLE)
-        mixing = (vectors[:, kept] * np.sqrt(self.stride / values[kept])).T * scale
-        self.sketch = mixing.astype(dtype) @ products
-        del products
-        self.sketch = self.sketch.astype(np.float64, copy=False)
-
-        self.values, self.vectors = np.linalg.eigh(self.sketch @ self.sketch.T)
-        real = self.values[self.values > NEGLIGIBLE * size.trace]
-        self.shift = lam + (real[0] if len(real) else size.trace)
-        self.start = self._ridge(mixing @ core[:, -1])
-
-    def _ridge(self, targets: Array) -> Array:
-        weights = self.vectors @ (targets @ self.vectors / (self.values + self.shift))
-        return weights @ self.sketch
+        sketch = Sketch(problem, "f4" if fits_float32(lam, size) else "f8", self.stride, rank)
+        self.rows, values, loads, _ = sketch.directions()
+        self.shift = lam + values.min(initial=size.trace)
+        self.shrink = 1 / (values + self.shift)
+        self.start = loads / (values + (lam if problem.guesses else self.shift)) @ self.rows
 
     def __call__(self, residual: Array) -> Array:
         """mu P^-1 residual, by the Woodbury identity."""
-        return residual - self._ridge(self.sketch @ residual)
+        return residual - self.shrink * (self.rows @ residual) @ self.rows
 
     def error(self, residual: Array, preconditioned: Array, floor: float) -> float:
         """A bound on |w - w*|, given that A = X'X + lambda I has no eigenvalue under `floor`."""
@@ -88,7 +51,7 @@ def cg(problem: Problem, lam: float, size: Survey, monitor: Monitor) -> Array:
 
     def residual_of(vector: Array, targets: PerRow) -> tuple[Array, Array]:
         """The vector as the products saw it, and X'(targets - X vector) - lambda vector."""
-        rounded = vector.astype(precision(blocks, lam, size, failed_checks))
+        rounded = vector.astype(precision(blocks, lam, size, doubtful=failed_checks >= 2))
         (pull,) = blocks.run(Pass(partial(_pull, rounded), rounded.dtype), targets)
         vector = rounded.astype(np.float64)
         return vector, pull - lam * vector
@@ -121,15 +84,3 @@ def cg(problem: Problem, lam: float, size: Survey, monitor: Monitor) -> Array:
 
 def _pull(vector: Array, rows: Array, targets: PerRow) -> Terms:
     return (weighted_sum(rows, targets - projections(rows, vector)),)
-
-
-def _sketch(rank: int, stride: int, dtype: DTypeLike, rows: Array, targets: PerRow) -> Terms:
-    """Z'Z and Z'X over every `stride`-th row, for Z = [sums of columns, targets]."""
-    targets = np.full(len(rows), targets, dtype)[::stride]
-    rows = rows[::stride].astype(dtype, copy=False)
-    if rows.strides[1] != rows.itemsize:  # BLAS cannot step over both rows and columns
-        rows = np.ascontiguousarray(rows)
-    starts = np.arange(rank) * rows.shape[1] // rank
-    sums = np.column_stack([np.add.reduceat(rows, starts, axis=1), targets])
-    wide = sums.astype(np.float64, copy=False)
-    return wide.T @ wide, sums.T @ rows

@@ -1,5 +1,6 @@
 """One problem over blocks, by the method of that name."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -12,8 +13,10 @@ from gmia_dist.solvers.lambdas import Lambda
 from gmia_dist.solvers.monitor import Monitor
 from gmia_dist.solvers.positive import lanczos
 from gmia_dist.solvers.problem import Problem, Survey, survey
+from gmia_dist.solvers.sketch import Sketch
 from gmia_dist.solvers.solution import Array, Solution
-from gmia_dist.solvers.subset import Subsets, literal, subset
+from gmia_dist.solvers.subset import literal, subset
+from gmia_dist.solvers.sweeps import Sweeps
 
 METHODS = ("direct", "cg", "subset", "literal")
 LANCZOS_STEPS = 100
@@ -24,20 +27,25 @@ def solve_blocks(
     rule: Lambda,
     method: str,
     monitor: Monitor,
-    subsets: Subsets,
-    targets: PerRow = 1.0,
-    prior_mean: Array | None = None,
+    subsets: tuple[int, int],
+    targets: PerRow,
+    prior_mean: Array | None,
+    guesses: Sequence[Array],
 ) -> Solution:
-    """w = mu + X'(XX' + lambda I)^-1 (targets - X mu). With no solution, w is zero."""
-    problem = Problem(blocks, targets)
+    """w = mu + X'(XX' + lambda I)^-1 (targets - X mu). With no solution, w is zero.
+
+    `subsets` are their rows and their seed.
+    """
+    problem = Problem(blocks, targets, guesses=guesses)
     if prior_mean is not None:
         (misfits,) = blocks.run(Pass(partial(_misfit, prior_mean)), targets)
-        problem = Problem(blocks, np.concatenate(misfits), prior_mean)
+        problem = Problem(blocks, np.concatenate(misfits), prior_mean, guesses)
 
     if method == "direct" and rule.value < np.inf:
         vector, lam = direct(problem, rule)
     else:
-        size = survey(problem)
+        sketch = Sketch(problem, blocks.dtype) if method == "subset" else None
+        size = sketch.size if sketch else survey(problem)
         lam = rule.absolute(size.trace / blocks.shape[0])
         if size.is_degenerate(problem) or (lam == np.inf and prior_mean is not None):
             vector = np.zeros(blocks.shape[1])
@@ -52,10 +60,10 @@ def solve_blocks(
                 lam = _positive_lambda(blocks, size)
             if method == "cg":
                 vector = cg(problem, lam, size, monitor)
-            elif method == "subset":
-                vector = subset(problem, lam, size, subsets, monitor)
+            elif sketch:
+                vector = subset(Sweeps(problem, *subsets), lam, sketch, monitor)
             else:
-                vector = literal(problem, lam, size, subsets)
+                vector = literal(Sweeps(problem, *subsets), lam, size)
     vector = (vector + problem.offset).astype(blocks.dtype)
     return Solution(vector, lam, method, blocks.passes, tuple(monitor.errors), method != "literal")
 

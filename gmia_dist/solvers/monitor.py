@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ MAX_PASSES = 1000
 PATIENCE_STEPS = 30  # before the rate of convergence is judged
 HOPELESS = 3  # times the limit on passes: a solve that would take longer ends at once
 FLOAT32_CONDITION = 1e6  # trace over lambda, up to which float32 products are tried
+FLOAT32_TRACES = (1e-15, 1e15)  # between which sums of products stay well within its range
 EIGENVALUE_SAFETY = 100  # how far below the least eigenvalue seen the true one is taken to be
 
 
@@ -60,12 +62,14 @@ class Monitor:
         return half * math.log(later / self.tol) / math.log(earlier / later)
 
 
-def precision(
-    blocks: Blocks, lam: float, size: Survey, failed_checks: int
-) -> np.dtype[np.floating]:
+def fits_float32(lam: float, size: Survey) -> bool:
+    """Whether float32 has the digits and the range for products with X."""
+    return FLOAT32_TRACES[0] < size.trace <= min(FLOAT32_CONDITION * lam, FLOAT32_TRACES[1])
+
+
+def precision(blocks: Blocks, lam: float, size: Survey, doubtful: bool = False) -> np.dtype[Any]:
     """The type for products with X: the data's own, unless rounding may be what holds us back."""
-    enough = size.trace <= FLOAT32_CONDITION * lam and failed_checks < 2
-    return blocks.dtype if enough else np.dtype(np.float64)
+    return blocks.dtype if fits_float32(lam, size) and not doubtful else np.dtype(np.float64)
 
 
 def least_eigenvalue(lam: float, size: Survey, least_seen: float) -> float:
@@ -73,4 +77,5 @@ def least_eigenvalue(lam: float, size: Survey, least_seen: float) -> float:
 
     Lambda is one for certain. Where it is negligible, the floor can only be estimated.
     """
-    return lam if lam > NEGLIGIBLE * size.trace else max(lam, least_seen / EIGENVALUE_SAFETY)
+    estimate = max(lam, least_seen / EIGENVALUE_SAFETY, np.finfo(float).eps * size.trace)
+    return lam if lam > NEGLIGIBLE * size.trace else float(estimate)

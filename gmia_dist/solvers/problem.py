@@ -1,5 +1,6 @@
 """One GMIA problem over blocks, and what every solver checks about it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ class Problem:
     blocks: Blocks
     targets: PerRow = 1.0
     offset: Array | float = 0.0  # the prior mean, which the caller adds to w
+    guesses: Sequence[Array] = ()  # vectors of which some combination is near w
 
     def relative(self, error: float, vector: Array) -> float:
         """An error in w, as a share of the answer's length."""

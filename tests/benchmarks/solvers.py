@@ -2,11 +2,13 @@
 
     python -m tests.benchmarks.solvers [CASE ...] [--data speech|synthetic] [--lam L] [--scale S]
 
-Cases are one, many, memory and zarr. Speech is cut from the audio under GMIA_TEST_DATA. Each peer
-is told the answer, so that it stops at the first iteration within 1e-4; ours must find that out.
+Cases are one, many, memory, passes, zarr and slow. Speech is cut from the audio under
+GMIA_TEST_DATA. Each peer is told the answer, so that it stops at the first iteration within 1e-4;
+ours must find that out.
 """
 
 import argparse
+import asyncio
 import os
 import subprocess
 import sys
@@ -14,15 +16,19 @@ import tempfile
 import threading
 import time
 import warnings
+from functools import partial
 
 import numpy as np
+import zarr
 
 from gmia_dist import gmia
+from gmia_dist.cluster import connect
 from tests.benchmarks.inputs import speech
 
 ACCURACY = 1e-4
 COLUMNS = 16_000
 WORKERS, WORKER_MB = 2, 400
+READ_LATENCY_S, READ_BYTES_PER_S = 0.03, 80e6
 
 
 def pieces(data, rows, columns, step=250):
@@ -168,22 +174,62 @@ def memory(options):
     report(f"{rows:,} x {columns:,} in memory", ours, name, peer, 4, note)
 
 
-def zarr_case(options):
-    import zarr
+def passes(options):
+    """Tall and wide, from nothing and from the answer for all but the last 5% of the rows."""
+    for shape in (20_000, 8_000), (8_000, 16_000):
+        rows, columns = (int(side * options.scale) for side in shape)
+        X, lam = matrix(options.data, rows, columns, options.dtype), options.lam
+        answer, earlier = reference(X, lam), gmia(X[: int(rows / 1.05)], lam, "cg").signature
+        solved = {
+            "cg": gmia(X, lam, "cg"),
+            "subset": gmia(X, lam, "subset"),
+            "warm subset": gmia(X, lam, "subset", start=earlier),
+        }
+        counts = (
+            f"{name} {solution.passes} (error {distance(solution.vector, answer):.0e})"
+            for name, solution in solved.items()
+        )
+        print(f"{rows:,} x {columns:,}, passes: {', '.join(counts)}", flush=True)
 
+
+def write(folder, rows, options):
+    array = zarr.create_array(
+        folder, shape=(rows, COLUMNS), chunks=(250, COLUMNS), dtype=options.dtype
+    )
+    for span, piece in pieces(options.data, rows, COLUMNS):
+        array[span] = piece
+    print(f"  {rows:,} x {COLUMNS:,}, {array.nbytes / 1e9:.1f} GB", flush=True)
+
+
+class SlowStore(zarr.storage.WrapperStore):
+    """Each read takes as long as it might from object storage."""
+
+    async def get(self, *args, **kwargs):
+        value = await super().get(*args, **kwargs)
+        await asyncio.sleep(READ_LATENCY_S + len(value or b"") / READ_BYTES_PER_S)
+        return value
+
+
+def slow(options):
+    with tempfile.TemporaryDirectory() as folder:
+        write(folder, int(10_000 * options.scale), options)
+        array = zarr.open_array(SlowStore(zarr.storage.LocalStore(folder, read_only=True)))
+        runs = []
+        for workers in 1, 8:
+            with connect(workers=workers, memory_limit=f"{WORKER_MB}MB") as client:
+                runs.append(timed(partial(gmia, array, options.lam, "subset", client=client)))
+    (alone, first), (together, second) = runs
+    apart = distance(first.vector, second.vector)
+    note = f"{second.passes} and {first.passes} passes, {apart:.0e} apart"
+    report("slow reads, 8 workers", together, "one", alone, 4, note)
+
+
+def zarr_case(options):
     rows = int(4 * WORKERS * WORKER_MB * 1e6 * options.scale) // (
         COLUMNS * np.dtype(options.dtype).itemsize
     )
     with tempfile.TemporaryDirectory() as folder:
-        array = zarr.create_array(
-            folder, shape=(rows, COLUMNS), chunks=(250, COLUMNS), dtype=options.dtype
-        )
-        for span, piece in pieces(options.data, rows, COLUMNS):
-            array[span] = piece
-        print(
-            f"  {rows:,} x {COLUMNS:,}, {array.nbytes / 1e9:.1f} GB, {WORKERS} x {WORKER_MB} MB",
-            flush=True,
-        )
+        write(folder, rows, options)
         # In a process of its own, so that the client's peak memory is the solvers' alone.
         command = [
             sys.executable,
@@ -202,10 +248,7 @@ def stored(folder, lam, sampled_iterations=3):
     are timed over the Dask array."""
     import dask.array as da
     import psutil
-    import zarr
     from scipy.sparse.linalg import LinearOperator, lsqr
-
-    from gmia_dist.cluster import connect
 
     array, solved, peak = zarr.open_array(folder, mode="r"), {}, 0
     finished = threading.Event()
@@ -218,7 +261,7 @@ def stored(folder, lam, sampled_iterations=3):
     threading.Thread(target=watch_memory, daemon=True).start()
     with connect(workers=WORKERS, memory_limit=f"{WORKER_MB}MB") as client:
         processes = client.run(os.getpid)
-        for method in "auto", "subset":
+        for method in "auto", "cg":
             peak = 0
             seconds, solution = timed(lambda method=method: gmia(array, lam, method, client=client))
             restarted = len(set(processes.values()) - set(client.run(os.getpid).values()))
@@ -241,13 +284,20 @@ def stored(folder, lam, sampled_iterations=3):
     answer = reference(X, lam)
     count = iterations_needed("lsqr", X, lam, answer)
     peer = f"LSQR ({count} iterations, projected)"
-    for (method, (ours, solution, note)), target in zip(solved.items(), (8, 2), strict=True):
+    for (method, (ours, solution, note)), target in zip(solved.items(), (30, 8), strict=True):
         error = distance(solution.vector, answer)
         note = f"{solution.method}, {solution.passes} passes, error {error:.0e}, {note}"
         report(f"from Zarr, {method}", ours, peer, per_product * (2 * count + 1), target, note)
 
 
-CASES = {"one": one, "many": many, "memory": memory, "zarr": zarr_case}
+CASES = {
+    "one": one,
+    "many": many,
+    "memory": memory,
+    "passes": passes,
+    "zarr": zarr_case,
+    "slow": slow,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(

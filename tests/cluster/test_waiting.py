@@ -1,12 +1,7 @@
-import os
-import signal
-
-import numpy as np
 import pytest
 
 from gmia_dist.cluster import connect, waiting
 from gmia_dist.errors import ClusterError
-from gmia_dist.matrix.cluster_blocks import _Turn
 
 
 def pause(dask_worker):
@@ -22,13 +17,3 @@ def test_a_cluster_that_stays_out_of_memory_is_an_error_and_no_hang(monkeypatch)
             pass
         with pytest.raises(ClusterError, match="out of memory"):
             waiting.result(client, client.submit(abs, -2))
-
-
-def test_a_subset_solve_outlives_its_only_worker():
-    """With no other worker there, Dask leaves a task that prefers the dead one waiting for ever."""
-    rows = np.random.default_rng(0).random((64, 8))
-    with connect(workers=1) as client:
-        turn = _Turn(client, 0, np.concatenate, [rows[:32], rows[32:]])
-        [pid] = client.run(os.getpid).values()
-        os.kill(pid, signal.SIGKILL)
-        assert turn(np.sum) == pytest.approx(rows.sum())

@@ -122,11 +122,37 @@ def test_what_cannot_fit_is_refused_before_it_starts(client, tmp_path, room):
         gmia(unwritten, 1, client=client)
 
 
-@pytest.mark.parametrize(("method", "nbytes"), [("cg", 4 * 10**6), ("subset", 10**6)])
-def test_a_killed_worker_does_not_change_the_answer(tmp_path, room, monkeypatch, method, nbytes):
+@pytest.mark.parametrize("kind", ["dask", "resident", "zarr"])
+def test_subsets_of_blocks_that_run_side_by_side(client, tmp_path, room, kind):
+    room(10**8 if kind == "resident" else 250_000)
+    X = spectra_like(1400, 100, np.float32)
+    matrix = stored(tmp_path / "X", X, (20, 100))
+    earlier = closed_form(X[:1330], 50)
+    matrix = matrix if kind == "zarr" else da.from_zarr(matrix)
+    solution = gmia(matrix, 50, "subset", client=client, start=earlier, subset_size=16)
+    assert distance(solution.vector, closed_form(X, 50)) < 1e-4
+
+
+def test_auto_turns_to_cg_if_subsets_cannot_converge(client, tmp_path, room, monkeypatch):
+    room(10**6)
+    monkeypatch.setattr(on_workers.Cluster, "choose_method", lambda *_: "subset")
+    X = spectra_like(600, 150, np.float32)
+    solution = gmia(stored(tmp_path / "X", X, (300, 150)), 1e-9, client=client)
+    assert solution.method == "cg"
+    assert distance(solution.vector, closed_form(X, 1e-9)) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("method", "nbytes", "workers"),
+    [("cg", 4 * 10**6, 2), ("subset", 10**6, 2), ("subset", 10**6, 1)],
+)
+def test_a_killed_worker_does_not_change_the_answer(
+    tmp_path, room, monkeypatch, method, nbytes, workers
+):
+    """With no other worker there, Dask leaves a task that prefers the dead one waiting for ever."""
     room(nbytes)
     matrix = stored(tmp_path / "X", spectra_like(600, 300, np.float32), (50, 300))
-    with connect(workers=2) as client:
+    with connect(workers=workers) as client:
         undisturbed = gmia(matrix, 10, method, client=client)
         victim = min(client.run(os.getpid).values())
 

@@ -69,6 +69,24 @@ def test_covariances_as_numbers_diagonals_and_singular_matrices():
         assert_allclose(gmia(X, 1, prior_cov=prior).vector, expected, atol=1e-12)
 
 
+@pytest.mark.parametrize("method", ["cg", "subset"])
+@pytest.mark.parametrize(
+    "prior_cov", [None, np.linspace(0, 2, 600), np.diag(np.linspace(1, 2, 600))]
+)
+def test_a_start_under_priors(method, prior_cov):
+    rows = spectra_like(700, 600)
+    priors = {"prior_mean": 9 * rows[0], "prior_cov": prior_cov, "noise_cov": 1 + rows[:, 0]}
+    exact = gmia(rows, 1, "direct", **priors)
+    warm = gmia(rows, 1, method, start=exact.signature, **priors)
+    assert warm.residuals[0] < 1e-3
+    assert distance(warm.vector, exact.vector) < 2e-4  # the tolerance is of the transformed problem
+
+
+def test_each_problem_of_a_stack_has_its_own_start():
+    stack = spectra_like(600, 400).reshape(2, 300, 400)
+    assert len(gmia(stack, 1, "subset", start=gmia(stack, 1)).residuals) == 1
+
+
 @pytest.mark.parametrize("prior_cov", [None, 2])
 def test_infinite_noise_leaves_the_prior_mean(prior_cov):
     assert_allclose(gmia(X, "inf", prior_mean=X[0], prior_cov=prior_cov).vector, X[0])
@@ -90,6 +108,8 @@ def test_infinite_noise_leaves_the_prior_mean(prior_cov):
         (X, {"tol": 0}, "tolerance"),
         (X, {"subset_size": 0}, "subset_size"),
         (X, {"prior_mean": np.ones(60)}, r"prior_mean must be numbers of shape \(40,\)"),
+        (X, {"start": np.ones(60)}, r"start has shape \(60,\), and the matrix has 40 columns"),
+        (X, {"start": X[0] * np.nan}, "start holds NaN"),
         (X, {"targets": np.nan}, "targets holds NaN"),
         (X, {"noise_cov": np.ones((60, 60))}, "positive definite"),
         (X, {"prior_cov": -1}, "semi-definite"),
@@ -120,7 +140,8 @@ def test_an_interrupted_solve_resumes(tmp_path, method):
     with pytest.raises(ConvergenceError):
         gmia(matrix, 0.1, method, checkpoint=checkpoint, max_passes=whole.passes - 4)
     resumed = gmia(matrix, 0.1, method, checkpoint=checkpoint)
-    assert len(resumed.residuals) < len(whole.residuals) / 2
+    assert resumed.residuals[0] < whole.residuals[0] / 50
+    assert len(resumed.residuals) < len(whole.residuals) - 2
     assert distance(resumed.signature, closed_form(matrix, 0.1)) < 1e-4
     assert not list(tmp_path.iterdir())
 

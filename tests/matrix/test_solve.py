@@ -77,6 +77,25 @@ def test_the_command():
     assert distance(np.load("w.npy"), closed_form(X, 2)) < 1e-4
 
 
+def test_the_command_starts_from_its_own_earlier_output():
+    np.save("X.npy", rows := spectra_like(600, 500, np.float32))
+    line = "X.npy w.npy --lambda 0.1 --method subset --json"
+    cold, warm = (CliRunner().invoke(command, line + more) for more in ("", " --start w.npy"))
+    assert json.loads(warm.stdout)["passes"] <= 3 < json.loads(cold.stdout)["passes"]
+    assert distance(np.load("w.npy"), closed_form(rows, 0.1)) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [("absent.npy", "No such file"), ("text.npy", "magic"), ("X.npy", "shape"), ("empty.npy", "")],
+)
+def test_a_wrong_start_is_named(folder, start, cause):
+    (folder / "text.npy").write_text("0.1,0.2,0.3")
+    (folder / "empty.npy").touch()
+    with pytest.raises(InputError, match=f"^{start}: cannot start from it: .*{cause}"):
+        solve("X.npy", "w.npy", 1, start=start)
+
+
 def test_an_unfinished_solve_leaves_a_checkpoint_and_no_answer(folder):
     with pytest.raises(ConvergenceError):
         solve("X.npy", "w.npy", 0.1, "cg", max_passes=5)

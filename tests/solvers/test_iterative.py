@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gmia_dist import gmia
 from gmia_dist.errors import ConvergenceError
+from gmia_dist.solvers import sweeps
 from tests.solvers.reference import closed_form, distance, spectra_like
 
 SHAPES = [(1500, 100), (300, 1200), (400, 400)]
@@ -113,9 +114,56 @@ def test_the_literal_sweep_is_equation_16_subset_by_subset():
     assert_allclose(gmia(X, 0.5, "literal").vector, closed_form(X, 0.5))
 
 
+@pytest.mark.parametrize("lam", [0.1, 1])
+@pytest.mark.parametrize("shape", [(2000, 800), (800, 2000)])
+def test_subsets_take_fewer_passes_than_cg(shape, lam):
+    X = spectra_like(*shape, np.float32)
+    assert gmia(X, lam, "subset").passes <= 0.8 * gmia(X, lam, "cg").passes
+
+
+@pytest.mark.parametrize("method", ["cg", "subset"])
+def test_the_answer_for_most_rows_is_a_head_start(method):
+    X = spectra_like(1260, 800, np.float32)
+    cold, warm = (gmia(X, 0.1, method, start=s) for s in (None, gmia(X[:1200], 0.1).signature))
+    assert warm.residuals[0] < cold.residuals[0]
+    assert warm.passes < cold.passes
+    assert distance(warm.vector, closed_form(X, 0.1)) < 1e-4
+
+
+@pytest.mark.parametrize("method", ["cg", "subset"])
+@pytest.mark.parametrize("lam", [0, 1])
+@pytest.mark.parametrize("scale", [0, 1e-200, -1e200])
+def test_a_start_that_is_no_answer_does_no_harm(scale, lam, method):
+    """Most of it is outside the span of the rows, where at lambda = 0 no misfit would show it."""
+    X, expected = case(SHAPES[1], "f4", lam)
+    start = scale * np.random.default_rng(0).standard_normal(X.shape[1])
+    assert distance(gmia(X, lam, method, start=start).vector, expected) < 1e-4
+
+
+@pytest.mark.parametrize("lam", [1e-3, 1e-2, 1])
+@pytest.mark.parametrize("shape", [(1200, 300), (300, 1200), (3000, 40)])
+def test_the_bound_of_subset_holds_where_the_sketch_ends_in_rounding(shape, lam):
+    random = np.random.default_rng(0)
+    X = random.random((shape[0], 5)) @ random.random((5, shape[1]))
+    X = (X + 1e-4 * random.standard_normal(shape)).astype(np.float32)
+    solution = gmia(X, f"relative:{lam}", "subset")
+    expected = closed_form(X, solution.lam)
+    error = np.linalg.norm(solution.vector - expected) / np.linalg.norm(expected)
+    assert error - np.finfo(np.float32).eps <= solution.residuals[-1] <= 1e-4
+
+
+def test_factors_that_are_made_anew_give_the_same_bits(monkeypatch):
+    X, _ = case(SHAPES[2], "f4", 0.1)
+    kept = gmia(X, 0.1, "subset", subset_size=64)
+    monkeypatch.setattr(sweeps, "KEPT_BYTES", 1)
+    assert_array_equal(gmia(X, 0.1, "subset", subset_size=64).vector, kept.vector)
+
+
 def test_a_seed_repeats_a_solve():
-    X, _ = case(SHAPES[0], "f4", 10)
-    first, again, other = (gmia(X, 10, "subset", seed=seed).vector for seed in (3, 3, 4))
+    X, _ = case(SHAPES[2], "f4", 10)
+    first, again, other = (
+        gmia(X, 10, "subset", subset_size=64, seed=seed).vector for seed in (3, 3, 4)
+    )
     assert_array_equal(first, again)
     assert not np.array_equal(first, other)
 
@@ -126,8 +174,9 @@ def test_subset_refuses_what_it_cannot_solve():
 
 
 def test_a_hopeless_solve_ends_long_before_its_limit():
+    X = np.random.default_rng(0).random((900, 400))
     with pytest.raises(ConvergenceError, match=r"after \d\d passes.*larger lambda"):
-        gmia(spectra_like(200, 150), 1e-5, "subset", subset_size=16)
+        gmia(X, 1e-3, "subset", subset_size=128)
 
 
 @pytest.mark.parametrize("method", ["cg", "subset"])
