@@ -12,7 +12,7 @@ from gmia_dist.scoring.evidence import Evidence, Learned, Samples, Whiten
 from gmia_dist.scoring.method import Background, Floats, Group, Model, unit_rows
 
 # A network has whitened its embeddings on far more people than a store holds, so this is gentle.
-EMBEDDINGS = Whiten(rank=256, shrinkage=8, prior=50, common=1, between=0.15, what="unit rows")
+EMBEDDINGS = Whiten(rank=256, shrinkage=8, prior=50, common=2, between=0.15, what="unit rows")
 
 
 class Vectors(FrontEnd, frozen=True, kw_only=True):
