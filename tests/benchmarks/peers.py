@@ -50,11 +50,58 @@ def _one_thread_each():
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 
-def resemblyzer(corpus):
+def _in_processes(work, corpus, *arguments):
     _one_thread_each()
     paths = list(Path(corpus).glob("*/*"))
     with ProcessPoolExecutor(THREADS) as pool:
-        list(pool.map(_embed, [paths[first::THREADS] for first in range(THREADS)]))
+        shares = [pool.submit(work, paths[first::THREADS], *arguments) for first in range(THREADS)]
+        for share in shares:
+            share.result()
+
+
+def sherpa(corpus, network):
+    _in_processes(_sherpa, corpus, network)
+
+
+def _sherpa(paths, network):
+    import sherpa_onnx
+    import soundfile
+
+    config = sherpa_onnx.SpeakerEmbeddingExtractorConfig(model=network, num_threads=1)
+    extractor = sherpa_onnx.SpeakerEmbeddingExtractor(config)
+    for path in paths:
+        samples, rate = soundfile.read(path, dtype="float32")
+        stream = extractor.create_stream()
+        stream.accept_waveform(rate, samples)
+        stream.input_finished()
+        extractor.compute(stream)
+
+
+def campplus(corpus):
+    """3D-Speaker's CAM++ in PyTorch, with untrained weights, which take the same time."""
+    _in_processes(_campplus, corpus)
+
+
+def _campplus(paths):
+    import kaldi_native_fbank as knf
+    import numpy as np
+    import soundfile
+    import torch
+    from speakerlab.models.campplus.DTDNN import CAMPPlus
+
+    network, options = CAMPPlus(feat_dim=80, embedding_size=192).eval(), knf.FbankOptions()
+    options.frame_opts.dither, options.mel_opts.num_bins = 0, 80
+    for path in paths:
+        samples, rate = soundfile.read(path, dtype="float32")
+        fbank = knf.OnlineFbank(options)
+        fbank.accept_waveform(rate, samples)
+        frames = np.array([fbank.get_frame(n) for n in range(fbank.num_frames_ready)])
+        with torch.inference_mode():
+            network(torch.from_numpy(frames - frames.mean(axis=0))[None])
+
+
+def resemblyzer(corpus):
+    _in_processes(_embed, corpus)
 
 
 def _embed(paths):

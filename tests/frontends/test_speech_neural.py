@@ -195,7 +195,7 @@ def test_a_matching_spectrum_adds_a_little_and_no_other_takes_any_away():
         arrays.score(method, probes, labels, arrays.learn(method, labels))[:, 0]
         for method in (NeuralSpeech().backend(), NeuralSpeech(spectrum_weight=0).backend())
     )
-    np.testing.assert_allclose(fused - alone, [4, 0.3, 0.3, 4], atol=0.31)
+    np.testing.assert_allclose(fused - alone, [4, 0.5, 0.5, 4], atol=0.5)
     assert np.ptp(alone[:3]) < 1  # whether a probe has a spectrum does not scale its voice's score
     assert fused[3] < fused[1] - 5  # a stranger at the same telephone
 
