@@ -5,6 +5,7 @@ results or none, and returns the store's `Summary`. Options are named as on the 
 """
 
 import logging
+from collections.abc import Sequence
 from typing import Unpack
 
 from gmia_dist.engine.options import LabelOptions, RunOptions, ScanOptions, StageOptions, checked
@@ -61,17 +62,27 @@ def evaluate(
     *,
     protocol: str | None = None,
     trials: Location | None = None,
+    by: str | Sequence[str] = (),
     **options: Unpack[StageOptions],
 ) -> Summary:
     """Measure the error rates of a store, or of any tool's score file.
 
     `trials` is the trial list of a score file that does not say which trials are targets.
+    `by` names columns of the manifest or score file, for each of whose values rates are given.
     """
+    by = [by] if isinstance(by, str) else list(by)
     if is_score_file(store):
-        return evaluate_file(store, trials, options.get("config"), options.get("settings"))
+        return evaluate_file(store, trials, options.get("config"), options.get("settings"), by)
     if trials:
         raise InputError("here --trials is for a score file. A store gets its list from `run`.")
-    return _stages(store, "evaluate", checked(options, StageOptions) | {"protocol": protocol})
+    given = checked(options, StageOptions) | {"protocol": protocol}
+    if not by:
+        return _stages(store, "evaluate", given)
+    from gmia_dist.outputs.by_column import check_columns, summarise_by
+
+    check_columns(store, by)
+    _stages(store, "evaluate", given)
+    return summarise_by(store, by, options)
 
 
 def _stages(

@@ -12,6 +12,7 @@ from gmia_dist.api import run
 from gmia_dist.cluster import ClusterOptions
 from gmia_dist.errors import InputError
 from gmia_dist.outputs.summary import Summary
+from gmia_dist.outputs.wording import text
 
 logger = logging.getLogger("gmia_dist")
 
@@ -34,9 +35,10 @@ class Demo(msgspec.Struct):
         ask = shlex.join(
             ["gmia-dist", "identify", str(self.folder / "voices.zarr"), str(recording)]
         )
+        voices, faces = (text(each, next_steps=False) for each in (self.voices, self.faces))
         return (
-            f"Synthetic voices, each recording through its own channel\n{self.voices}\n\n"
-            f"Synthetic faces, each image under its own light\n{self.faces}\n\n"
+            f"Synthetic voices, each recording through its own channel\n{voices}\n\n"
+            f"Synthetic faces, each image under its own light\n{faces}\n\n"
             "These corpora are synthetic: real ones give other error rates.\n"
             f"Ask who is speaking:\n  {ask}\n"
             "Run on your own data, with a sub-folder for each speaker or person:\n"

@@ -7,7 +7,14 @@ from typing import Any
 import click
 
 import gmia_dist
-from gmia_dist.cli.options import assignments, cluster_options, json_option, protocol_option, show
+from gmia_dist.cli.options import (
+    assignments,
+    by_option,
+    cluster_options,
+    json_option,
+    protocol_option,
+    show,
+)
 
 
 def _names(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
@@ -64,6 +71,7 @@ def compare(as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("store")
 @click.option("-o", "--output", metavar="FILE", help="[default: NAME-report.html, for NAME.zarr]")
+@by_option
 @json_option
 def report(as_json: bool, **options: Any) -> None:
     """Write a store's results as one self-contained HTML page."""

@@ -95,6 +95,10 @@ protocol_option = click.option(
     help="Cross-validation when no probes are named.  [default: folds]",
 )
 
+by_option = click.option(
+    "--by", metavar="COLUMN", multiple=True, help="Give error rates for each value of this column."
+)
+
 
 background_options = together(
     click.option(

@@ -7,6 +7,7 @@ import click
 import gmia_dist
 from gmia_dist.cli.options import (
     background_options,
+    by_option,
     cluster_options,
     json_option,
     label_options,
@@ -81,12 +82,15 @@ def score(as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("store", metavar="STORE|SCORE_FILE")
 @click.option("--trials", metavar="FILE", help="The answers, for a score file that has none.")
-@together(protocol_option, stage_options)
+@together(by_option, protocol_option, stage_options)
 def evaluate(as_json: bool, **options: Any) -> None:
     """Measure error rates, of a store or of any tool's scores.
 
     SCORE_FILE is a table with the columns score and target, or a score file of WeSpeaker,
     SpeechBrain, Kaldi or bob.
+
+    With --by, a trial counts under the value that its probe has in the manifest, or under the
+    value on its own line of a score file.
     """
     show(gmia_dist.evaluate(**options), as_json)
 

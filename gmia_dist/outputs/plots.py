@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import expit, ndtri
 
 from gmia_dist.errors import InputError, import_extra
+from gmia_dist.evaluation.groups import wilson
 from gmia_dist.locations import Location, replacing
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ T = TypeVar("T")
 BLUE, ORANGE, GREY = "#1d5fa8", "#d9730d", "#5b6673"
 FORMATS = (".png", ".svg", ".pdf")
 DET_PERCENTS = np.array([0.001, 0.01, 0.1, 1, 5, 20, 50, 80, 95, 99.5])
+LLR_BANDS = [-4, -2, -0.7, 0.7, 2, 4]  # between which scores are pooled, to check them
+_ABOVE: dict[str, Any] = {"loc": "outside upper center", "ncols": 2, "handlelength": 1}
 _STYLE: dict[Any, Any] = {
     "font.size": 10,
     "text.color": GREY,
@@ -100,17 +103,61 @@ def cmc(curves: Curves) -> Figure:
 
 
 @_styled
-def histograms(curves: Curves, llr: bool) -> Figure:
+def histograms(curves: Curves, threshold: float, llr: bool) -> Figure:
     """Where target and impostor scores lie, each as a share of its own kind."""
-    figure, axes = _figure("log-likelihood ratio" if llr else "score", "share of trials (%)")
+    figure, axes = _score_figure("share of trials (%)", threshold, llr)
     kinds = [
-        ("impostor", curves.impostor_histogram, ORANGE),
-        ("target", curves.target_histogram, BLUE),
+        ("impostors", curves.impostor_histogram, ORANGE),
+        ("true matches", curves.target_histogram, BLUE),
     ]
     for name, counts, colour in kinds:
         shares = 100 * np.array(counts) / sum(counts)
         axes.stairs(shares, curves.edges, fill=True, color=colour, alpha=0.65, label=name)
-    axes.legend(handlelength=1)
+    figure.legend(**_ABOVE)
+    return figure
+
+
+@_styled
+def errors(curves: Curves, threshold: float, llr: bool) -> Figure:
+    """Misses and false accepts at every threshold."""
+    figure, axes = _score_figure("errors (%)", threshold, llr)
+    impostors, targets = (
+        100 * np.cumsum([0, *counts]) / sum(counts)
+        for counts in (curves.impostor_histogram[::-1], curves.target_histogram)
+    )
+    kinds = ("false accepts", impostors[::-1], ORANGE), ("misses", targets, BLUE)
+    for name, percents, colour in kinds:
+        axes.plot(curves.edges, np.ma.masked_equal(percents, 0), color=colour, label=name)
+    axes.set_yscale("log")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
+    figure.legend(**_ABOVE)
+    return figure
+
+
+@_styled
+def calibration(curves: Curves) -> Figure:
+    """The chance of a true match that log-likelihood ratios state, against the share that are.
+
+    True matches and impostors weigh the same in all, as they do at even odds.
+    """
+    figure, axes = _figure("stated chance of a true match (%)", "true matches found (%)")
+    middles = np.convolve(curves.edges, [0.5, 0.5], "valid")
+    band = np.digitize(middles, LLR_BANDS)
+    counts = np.array([curves.target_histogram, curves.impostor_histogram])
+    weights = counts / counts.sum(axis=1, keepdims=True)
+    held = np.unique(band[counts.any(axis=0)])
+    stated, weight, targets, impostors = (
+        np.bincount(band, each)[held]
+        for each in (expit(middles) * weights.sum(axis=0), weights.sum(axis=0), *weights)
+    )
+    # A band's odds are a ratio of two shares, each of which is uncertain.
+    (few, many), (least, most) = map(wilson, (targets, impostors), counts.sum(axis=1))
+    x, bounds = 100 * stated / weight, 100 * np.array([few / (few + most), many / (many + least)])
+    axes.axline((0, 0), slope=1, color="#c3cad3", linewidth=1, linestyle="--")
+    axes.vlines(x, *bounds, color=BLUE, alpha=0.2, linewidth=6)
+    axes.plot(x, 100 * targets / weight, "o-", color=BLUE, markersize=5, linewidth=1.5)
+    axes.set(xlim=(-3, 103), ylim=(-3, 103))
     return figure
 
 
@@ -164,6 +211,12 @@ def _figure(across: str, up: str, inches: Sequence[float] = (3.7, 3.3)) -> tuple
 
     figure = Figure((inches[0], inches[1]), layout="constrained")
     return figure, figure.add_subplot(xlabel=across, ylabel=up)
+
+
+def _score_figure(up: str, threshold: float, llr: bool) -> tuple[Figure, Axes]:
+    figure, axes = _figure("score (log-likelihood ratio)" if llr else "score", up)
+    axes.axvline(threshold, color=GREY, linewidth=1, linestyle="--")
+    return figure, axes
 
 
 def _mark(axes: Axes, x: float, y: float, text: str, offset: tuple[int, int]) -> None:

@@ -2,11 +2,14 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gmia_dist.errors import InputError
+from gmia_dist.evaluation.groups import Sheet, group_rates, outcomes
 from gmia_dist.evaluation.metrics import Trials, measure
 from gmia_dist.locations import is_url
 from gmia_dist.outputs.summary import Summary
@@ -32,6 +35,7 @@ def evaluate_file(
     answers: str | os.PathLike[str] | None,
     config: str | os.PathLike[str] | None,
     changes: Mapping[str, Any] | None,
+    by: Sequence[str],
 ) -> Summary:
     from gmia_dist.corpus.scores import read_scores
 
@@ -39,7 +43,7 @@ def evaluate_file(
     if config:
         settings = settings.changed({"evaluate": read_config(config).get("evaluate", {})})
     costs = settings.changed(changes or {}).evaluate
-    table = read_scores(path, trials=answers)
+    table = read_scores(path, trials=answers, by=by)
     trials = Trials.known(table.scores, table.targets, table.probes, table.labels, table.labels)
     measured = measure(lambda function: function(trials), costs, llr=True)
     if measured is None:
@@ -53,9 +57,17 @@ def evaluate_file(
     description = f"the pairs in {path}"
     if unknown := len(table.scores) - len(trials.scores):
         description += f", without {unknown:,} whose target is empty"
-    return Summary(
+    summary = Summary(
         scores=len(table.scores),
         protocol="file",
         protocol_description=description,
         metrics=measured[0],
     )
+    if by and measured[0].threshold is not None:
+        people = np.arange(len(table.scores)) if table.labels is None else table.labels
+        apply = Sheet.of_pairs(table.scores, table.targets, people).apply
+        found = outcomes(apply, measured[0].threshold, int(people.max()) + 1)
+        for name, column in table.by.items():
+            values = column.categories.tolist()
+            summary.by[name] = group_rates(apply, found, values, column.codes, people)
+    return summary

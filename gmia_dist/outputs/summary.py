@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from gmia_dist.evaluation.groups import GroupRates
 from gmia_dist.evaluation.metrics import Metrics
+from gmia_dist.outputs import wording
 from gmia_dist.presets import UNSUITED
-from gmia_dist.text import printable, some
 
 if TYPE_CHECKING:
     from gmia_dist.locations import Location
     from gmia_dist.store.layout import State
     from gmia_dist.store.store import Store
 
-SHOWN = 5  # recordings of each list that the text names
 USE_PHOTOS = (
     "`faces` is made for frontal faces that are framed alike, and these pictures are not. For "
     "ordinary photographs use --preset photos, which needs the extra `neural`"
@@ -47,6 +46,7 @@ class Summary(msgspec.Struct, kw_only=True):
     roles: dict[str, int] = {}
     labels: int | None = None
     examples: dict[str, str] = {}  # recording: label
+    columns: list[str] = []  # the manifest's further ones, which `by` may name
     segments: int | None = None
     skipped: list[Skipped] = []
     empty_labels: list[str] = []  # left with no usable recording
@@ -60,6 +60,7 @@ class Summary(msgspec.Struct, kw_only=True):
     protocol: str | None = None
     protocol_description: str | None = None
     metrics: Metrics | None = None
+    by: dict[str, dict[str, GroupRates]] = {}  # column: value: rates, if they were asked for
     advice: str | None = None  # another preset, where this one does not suit the corpus
     out_of_date: list[str] = []
     seconds: dict[str, float] = {}
@@ -81,65 +82,8 @@ class Summary(msgspec.Struct, kw_only=True):
         metrics = fields.pop("metrics") or dict.fromkeys(Metrics.__struct_fields__)
         return metrics | fields
 
-    def rows(self) -> list[tuple[str, str]]:
-        """The summary as a heading and a text for each line."""
-        rows = [("source", f"{url} ({layout})") for url, layout in self.sources.items()]
-        if self.remembered:
-            rows.append(
-                ("remembered", f"{shlex.join(self.remembered)} (`run --forget` clears them)")
-            )
-        if self.added:
-            rows.append(("added", f"{self.added:,} recordings, by `add` (until --forget added)"))
-        if self.removed:
-            rows.append(("removed", f"{some(self.removed)} (until --forget removed)"))
-        if self.recordings is not None:
-            roles = ", ".join(f"{count:,} {role}" for role, count in self.roles.items() if count)
-            rows.append(("recordings", f"{self.recordings:,} of {self.labels:,} labels: {roles}"))
-        if self.segments is None:
-            rows += [("example", f"{name} is {label}") for name, label in self.examples.items()]
-        else:
-            rows += [("segments", f"{self.segments:,}"), *self._unused()]
-        if self.signatures is not None:
-            note = "" if self.calibrated else " (too few held-out trials to calibrate decisions)"
-            rows.append(("signatures", f"{self.signatures:,}{note}"))
-        if self.doubts:
-            rows.append(("faces in doubt", f"{len(self.doubts):,}"))
-            rows += _listed([f"{each.recording}: {each.reason}" for each in self.doubts])
-        if self.probes:
-            rows.append(("probes", f"{self.probes}, from `score --probes` (until --forget probes)"))
-        if self.scores is not None:
-            rows.append(("protocol", str(self.protocol_description)))
-        if self.metrics:
-            rows += _metric_rows(self.metrics, len(self.skipped))
-        elif self.scores:
-            unmeasured = "evaluate" in self.seconds and "metrics" not in self.out_of_date
-            why = "; error rates need labelled targets and impostors" if unmeasured else ""
-            rows.append(("scores", f"{self.scores:,}{why}"))
-        if self.advice:
-            rows.append(("advice", self.advice))
-        if self.out_of_date:
-            rows.append(("out of date", f"{', '.join(self.out_of_date)}: `evaluate` renews them"))
-        if self.store:
-            rows.append(("store", self.store + (f" (preset {self.preset})" if self.preset else "")))
-        return rows
-
     def __repr__(self) -> str:
-        return "\n".join(f"{heading:<16}{printable(text)}" for heading, text in self.rows())
-
-    def _unused(self) -> list[tuple[str, str]]:
-        rows = [("skipped", f"{len(self.skipped):,}")]
-        rows += _listed([f"{each.recording}: {each.cause}" for each in self.skipped])
-        if self.empty_labels:
-            rows.append(("empty labels", f"{len(self.empty_labels):,}: {some(self.empty_labels)}"))
-        if self.duplicates:
-            text = "probes are also enrolled, which flatters the result"
-            rows.append(("duplicates", f"{len(self.duplicates):,} {text}"))
-        return rows
-
-
-def _listed(texts: list[str]) -> list[tuple[str, str]]:
-    more = ["`gmia-dist info --json` lists them all"] * (len(texts) > SHOWN)
-    return [("", text) for text in texts[:SHOWN] + more]
+        return wording.text(self)
 
 
 def info(store: Location) -> Summary:
@@ -176,6 +120,7 @@ def summarise(store: Store, state: State) -> Summary:
             sum(summary.roles.values()),
             scanned.get("examples", {}),
         )
+    summary.columns = found.get("search_recordings", scanned).get("extras", [])
     summary.removed = state.removed
     summary.added = store.length(state.published[ADDED]) if ADDED in found else 0
     if index := found.get("index"):
@@ -205,28 +150,3 @@ def summarise(store: Store, state: State) -> Summary:
         metrics = found["metrics"]["metrics"]
         summary.metrics = msgspec.convert(metrics, Metrics | None, str_keys=True)
     return summary
-
-
-def _metric_rows(metrics: Metrics, skipped: int) -> list[tuple[str, str]]:
-    costs, eer = metrics.costs, f"{metrics.eer:.2%}"
-    if metrics.eer_interval:
-        eer += " (95% interval {:.2%} to {:.2%})".format(*metrics.eer_interval)
-    left_out = f"; {skipped:,} recordings skipped" if skipped else ""
-    rows = [
-        ("trials", f"{metrics.targets:,} target, {metrics.impostors:,} impostor{left_out}"),
-        ("EER", eer),
-        (
-            "minDCF",
-            f"{metrics.min_dcf:.3f} (target prior {costs.target_prior:g}, miss cost "
-            f"{costs.miss_cost:g}, false-accept cost {costs.false_accept_cost:g})",
-        ),
-    ]
-    if metrics.cllr is not None:
-        rows.append(("Cllr", f"{metrics.cllr:.3f} bits, reading scores as log-likelihood ratios"))
-    if metrics.rank_k:
-        first, fifth = metrics.rank_k[1], metrics.rank_k[5]
-        rows.append(("identification", f"{first:.2%} (error {1 - first:.2%}); rank 5: {fifth:.2%}"))
-    if metrics.best_rival_eer is not None:
-        text = "by the paper's closed-set rule: each score less the best other label's"
-        rows.append(("best-rival EER", f"{metrics.best_rival_eer:.2%} {text}"))
-    return rows

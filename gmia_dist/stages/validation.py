@@ -18,6 +18,7 @@ from gmia_dist.store.segments import Rows, ranks
 FOLD_BYTES = 4 << 20  # of the segments of one label or one probe that a fold reads
 # Where so many labels have several sessions, or half, and a tenth of all, only they are probed.
 SESSIONED_LABELS, SESSIONED_SHARE = 5, 0.1
+SHARED_SESSIONS = "probes may share a room, microphone or camera with their enrolment"
 
 Rounds = tuple[NDArray[Any], list[Matched], str]  # the gallery's labels, scores, and a description
 
@@ -30,7 +31,7 @@ def cross_validate(job: Job, method: Method, index: Index, protocol: str) -> str
     pool = rows[index["label"][rows] != ""] if listed else index.usable("enroll")
     labels, text = Groups.by(index, pool, "label"), "none"
     if len(labels) < 2 or labels.sizes.max() < 2:
-        protocol, text = "none", "none: it takes two labels, and one with two recordings"
+        protocol, text = "none", "none: a test needs two labels, one of them with two recordings"
     elif (
         background.borrows(job, method)
         and np.isin(index["digest"][pool], background.learn(job, method, index, rows).seen).any()
@@ -67,13 +68,18 @@ def _folds(job: Job, method: Method, everyone: Groups, informing: Rows) -> Round
         gallery = _enrolled(job, method, model, labels.where(~held), FOLD_BYTES)
         matched.append(match_all(job, gallery, Groups.each(index, labels.rows[held]), FOLD_BYTES))
 
-    text = f"{len(matched)}-fold cross-validation, " + (
-        "sessions kept apart" if apart else "perhaps within sessions, which flatters the result"
+    text = f"{len(matched)}-fold cross-validation: recordings took turns as probes; " + (
+        "sessions kept apart: no probe's own session was enrolled"
+        if apart
+        else f"{SHARED_SESSIONS}, which flatters the result"
     )
     if unprobed := sum(bool((fold_of[m] < 0).all()) for m in members):
-        text += f"; {unprobed:,} of {len(labels):,} labels had nothing to hold out"
+        only = "session" if apart else "recording"
+        text += f"; {unprobed:,} of {len(labels):,} labels were not tested, as each has one {only}"
     if len(labels.rows) < len(everyone.rows):
-        text += f"; a sample of {len(labels):,} labels and {len(labels.rows):,} recordings"
+        text += f"; to save time, it used {len(labels.rows):,} of {len(everyone.rows):,} recordings"
+    if len(labels) < len(everyone):
+        text += f", from {len(labels):,} of the {len(everyone):,} labels"
     return labels.names, matched, text
 
 
@@ -99,7 +105,7 @@ def _alternate(job: Job, method: Method, labels: Groups, informing: Rows) -> Rou
     probes = Groups.of(index, tested, [members[1::2] for members in ordered if len(members) > 1])
     model = background.learn(job, method, index, np.setdiff1d(informing, probes.rows))
     gallery = _enrolled(job, method, model, labels.where(~np.isin(labels.rows, probes.rows)))
-    text = "alternate recordings, one probe for each label; sessions are not kept apart"
+    text = f"every second recording of a label went into its one probe; {SHARED_SESSIONS}"
     return labels.names, [match_all(job, gallery, probes)], text
 
 
@@ -116,7 +122,7 @@ def _leave_one_out(job: Job, method: Method, labels: Groups, informing: Rows) ->
         both = [_enrolled(job, method, model, g) for g in (labels, labels.where(turns != turn))]
         own = np.flatnonzero(labels.sizes > max(1, turn))
         matched.append(match_left_out(job, both[0], both[1], probes, own))
-    text = "leave-one-out; sessions are not kept apart"
+    text = f"leave-one-out: each recording was a probe once; {SHARED_SESSIONS}"
     if copies := sum(len(m) - len(set(index["digest"][m])) for m in labels.members):
-        text += f", and {copies} recordings are copies of others, which flatters the result"
+        text += f"; {copies} recordings are copies of others, which flatters the result"
     return labels.names, matched, text

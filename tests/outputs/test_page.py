@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 from base64 import b64decode
@@ -19,7 +20,7 @@ from gmia_dist.errors import InputError, StoreError
 from gmia_dist.evaluation.metrics import Costs, Trials, measure
 from gmia_dist.outputs import plots
 from gmia_dist.synthetic.faces import write_faces
-from tests.corpora import files_of, write_folder, write_protocol
+from tests.corpora import files_of, rows_of, save, write_folder, write_manifest, write_protocol
 
 MARKUP = ['<b id="x">bold</b>', '"><i id="x">', "{{ 7 * 7 }} &amp; $x^$", "line\nbreak"]
 
@@ -56,7 +57,7 @@ def check_contents(page, summary):
     assert f"{summary.identification_rate:.2%}" in page.texts
     assert {*MARKUP[:3], "line\\nbreak", "<u>.npy", "<s>", "target_prior"} <= set(page.texts)
     assert not any(page.all(tag) for tag in ("b", "i", "u", "s", "script", "link", "a"))
-    assert [image["src"][:18] for image in page.all("img")] == ["data:image/svg+xml"] * 3
+    assert [image["src"][:18] for image in page.all("img")] == ["data:image/svg+xml"] * 5
     assert len(page.all("polyline")) == 12
 
 
@@ -87,10 +88,51 @@ def test_a_browser_draws_the_page(store, tmp_path):
     ]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=120)
     check_contents(Page(done.stdout), gmia_dist.info(store))
-    plotted = np.asarray(Image.open(tmp_path / "shot.png").convert("RGB"), int)[450:720]
+    plotted = np.asarray(Image.open(tmp_path / "shot.png").convert("RGB"), int)[540:800]
     blue = np.abs(plotted - ImageColor.getrgb(plots.BLUE)).max(axis=2) < 30
-    assert all(third.sum() > 100 for third in np.array_split(blue, 3, axis=1)[:2])  # DET, CMC
+    assert all(third.sum() > 100 for third in np.array_split(blue, 3, axis=1)[:2])  # two curves
     assert (plotted[:, 860:, 0] - plotted[:, 860:, 2] > 100).sum() > 500  # the impostors' orange
+
+
+def test_the_page_names_the_worst_files_labels_and_groups(tmp_path):
+    long = "a label that is far too long for a narrow column " * 3 + "ends here"
+    labels, rows = [long, *(f"p{n}" for n in range(19))], []
+    for place, label in enumerate(labels):
+        for number in range(7):
+            wrong = label == long and number > 4  # two probes that are really somebody else's
+            save(tmp_path / f"{place}-{number}.npy", rows_of("p3" if wrong else label, number + 9))
+            role = "enroll" if number < 4 else "probe"
+            rows.append((f"{place}-{number}.npy", label, role, MARKUP[place % 2], place))
+    source = write_manifest(tmp_path / "m.csv", rows, ("path", "label", "role", "<em>", "age"))
+    gmia_dist.run(source, store := tmp_path / "s.zarr")
+
+    def sections(**options):
+        html = Path(gmia_dist.report(store, tmp_path / "r.html", **options)).read_text("utf-8")
+        assert not any(Page(html).all(tag) for tag in ("b", "i", "em"))
+        found = re.findall(r'<section id="(\w+)">(.*?)</section>', html, re.S)
+        return {name: [t.strip() for t in Page(part).texts if t.strip()] for name, part in found}
+
+    found = sections()
+    assert list(found)[:5] == ["operating", "calibrated", "groups", "labels", "files"]
+    assert f"{gmia_dist.info(store).metrics.threshold:.3f}" in found["operating"]
+    assert {"<em>", *MARKUP[:2]} <= set(found["groups"])
+    assert "age" not in found["groups"]
+    assert "Age" in sections(by="Age")["groups"]
+    assert found["labels"][found["labels"].index("missed") + 1 :][:2] == [long, "2 of 3"]
+    files = [text for text in found["files"] if text.endswith(".npy")]
+    assert set(files[:2]) == {"0-5.npy", "0-6.npy"}
+    assert found["files"][found["files"].index(files[0]) :][2:5:2] == [long, "p3"]
+
+
+@pytest.mark.parametrize(("shift", "middle"), [(0, 50), (2, 12)])
+def test_the_calibration_plot_shows_whether_ratios_are_true(shift, middle):
+    """Scores of N(2, 4) and N(-2, 4) are their own log-likelihood ratios."""
+    scores = 2 * norm.ppf((np.arange(20000) + 0.5) / 20000) + shift
+    trials = Trials(np.r_[scores + 2, scores - 2], np.arange(40000) < 20000, None, None)
+    figure = plots.calibration(measure(lambda function: function(trials), Costs(), True)[1])
+    stated, found = max((line.get_xydata() for line in figure.axes[0].lines), key=len).T
+    assert np.interp(50, stated, found) == pytest.approx(middle, abs=3)
+    assert (np.abs(stated - found).max() < 1) == (shift == 0)
 
 
 def test_the_det_curve_of_two_gaussians_is_a_straight_line():
@@ -117,15 +159,15 @@ def test_a_large_gallery_is_shown_by_a_sample(tmp_path, client):
     write_folder(tmp_path / "c", [f"{n:03}" for n in range(150)], recordings=1)
     gmia_dist.run(tmp_path / "c", tmp_path / "s.zarr", client=client)
     html = Path(gmia_dist.report(tmp_path / "s.zarr", tmp_path / "r.html")).read_text("utf-8")
-    assert [each["title"] for each in Page(html).all("bdi") if each][::11] == ["000", "149"]
+    assert {"000", "149"} <= set(Page(html).texts)
     assert "12 of 150" in html
-    assert "There are none yet" in html
+    assert "There is none yet" in html
 
 
 def test_unfinished_and_outdated_stores_say_so(tmp_path, client):
     source, store, page = write_folder(tmp_path / "c"), tmp_path / "s.zarr", tmp_path / "r.html"
     gmia_dist.scan(source, store)
-    assert "There are none yet" in Path(gmia_dist.report(store, page)).read_text("utf-8")
+    assert "There is none yet" in Path(gmia_dist.report(store, page)).read_text("utf-8")
     gmia_dist.evaluate(store, client=client)
     gmia_dist.scan(source, store, settings={"lam": 0})
     assert "Out of date: gallery" in Path(gmia_dist.report(store, page)).read_text("utf-8")

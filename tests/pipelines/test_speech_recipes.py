@@ -71,7 +71,7 @@ def test_voxceleb_learns_nothing_from_listed_speakers(voices, tmp_path, cook, ou
     pairs = combinations([(speaker, number) for speaker in range(3) for number in range(3)], 2)
     trials.write_text("".join(f"{a[0] == b[0]:d} {name(*a)} {name(*b)}\n" for a, b in pairs))
 
-    assert "9 target, 27 impostor" in cook("voxceleb", tree, trials)
+    assert "9 true matches and 27 impostor" in cook("voxceleb", tree, trials)
     store = gmia_dist.open(out / "voxceleb.zarr")
     background = store["owner"][store["role"] == "background"]
     assert set(background.to_numpy()) == {"id10003", "id10004", "id10005"}

@@ -65,7 +65,7 @@ def test_folds_keep_known_sessions_apart_and_say_when_they_cannot(tmp_path, clie
     assert "flatters" in mixed.protocol_description
 
 
-@pytest.mark.parametrize(("several", "text"), [(1, "flatters"), (5, "3 of 8 labels had nothing")])
+@pytest.mark.parametrize(("several", "text"), [(1, "flatters"), (5, "3 of 8 labels were not")])
 def test_folds_say_what_became_of_labels_with_one_session(tmp_path, client, several, text):
     corpus = write_sessions(tmp_path / "c", "session{}/{}.npy")
     single = [f"{label}/session[12]" for label in "abcdefgh"[several:]]
@@ -85,7 +85,7 @@ def test_folds_of_a_large_corpus_are_a_sample_and_say_so(tmp_path, client):
     settings = {"max_labels": 4, "max_recordings": 3}
     summary = gmia_dist.run(tmp_path / "c", tmp_path / "s.zarr", settings=settings, client=client)
     assert (summary.signatures, summary.scores) == (6, 12 * 4)
-    assert "a sample of 4 labels and 12 recordings" in summary.protocol_description
+    assert "recordings, from 4 of the" in summary.protocol_description
     assert gmia_dist.evaluate(tmp_path / "s.zarr", protocol="none", client=client).eer is None
 
 
