@@ -36,6 +36,7 @@ FAN_IN = 3  # results that one task adds up
 TASK_BYTES = 2**29  # the most of a stored matrix that one task reads, a block at a time
 WAVE_TASKS = 32  # for each thread, in one graph
 WASTEFUL_REREADS = 4
+FULL_COLLECTION_VISITS = 48
 
 
 class ClusterBlocks(Blocks):
@@ -138,8 +139,10 @@ class ClusterBlocks(Blocks):
             else plan.visits_at_once(len(self.spans) // self.per_visit, self.resources.threads)
         )
         with own_threads():  # idle threads of BLAS would spin, on cores that workers may need
-            for future, worker, visit in ahead(itertools.starmap(begin, visits), count):
-                gc.collect(1)  # Dask holds what it has sent in cycles, which would pile up
+            begun = ahead(itertools.starmap(begin, visits), count)
+            for number, (future, worker, visit) in enumerate(begun):
+                # Dask holds what it has sent in cycles. They are freed while the workers are busy.
+                gc.collect(1 if number % FULL_COLLECTION_VISITS else 2)
                 while True:
                     try:
                         yield result(self.client, future, worker)
@@ -147,7 +150,6 @@ class ClusterBlocks(Blocks):
                     except WorkerLeftError:
                         lanes = _lanes(self.client)
                         future, worker, _ = begin(*visit)
-        gc.collect()
 
     def transposed(self) -> Blocks:
         return ClusterBlocks(
