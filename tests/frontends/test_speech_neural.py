@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+from onnx import helper
 
 import gmia_dist
 from gmia_dist.errors import InputError, UnusableError
@@ -19,7 +20,7 @@ from gmia_dist.frontends.speech.speaker_network import LEVEL, SpeakerNetwork
 from gmia_dist.scoring.method import Recording, unit_rows
 from gmia_dist.synthetic.voices import RATE, draw_voice, speak, write_voices
 from tests import arrays
-from tests.networks import SHERPA, peak_network
+from tests.networks import SHERPA, onnx_file, peak_network
 
 NEMO = {
     "framework": "nemo",
@@ -111,6 +112,18 @@ def test_each_toolkit_gets_the_features_of_kaldi_native_fbank(content, fbank, sc
 def test_another_kind_of_network_is_refused_by_name(content, cause):
     with pytest.raises(InputError, match=rf"face\.onnx: not a speaker network: .*{cause}"):
         NeuralSpeech(network="face.onnx").extractor({"network": content})
+
+
+def test_a_partial_pooling_window_is_averaged_over_what_it_holds():
+    pool = {"kernel_shape": [40], "strides": [40], "pads": [0, 0], "ceil_mode": 1}
+    nodes = [
+        helper.make_node("Transpose", ["x"], ["bands"], perm=[0, 2, 1]),
+        helper.make_node("AveragePool", ["bands"], ["means"], count_include_pad=1, **pool),
+        helper.make_node("ReduceMin", ["means"], ["y"], axes=[2], keepdims=0),
+    ]
+    content = onnx_file(nodes, {}, {"x": ["N", "T", 80]}, ["y"], {"framework": "3d-speaker"})
+    (embedding,) = SpeakerNetwork(content, "net", "auto").embed([np.ones((50, 80), np.float32)])
+    np.testing.assert_allclose(embedding, 1)
 
 
 def test_rows_leave_pauses_out_and_have_few_lengths():

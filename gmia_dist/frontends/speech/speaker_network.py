@@ -43,11 +43,9 @@ class SpeakerNetwork:
             cause = " ".join(cause.rpartition(" : ")[2].split())
             raise InputError(f"{name}: not a speaker network: {cause}\n{KNOWN}") from error
         self.one_by_one = self.inputs[0].shape[0] == 1
-        # It is quantised on first use, which spares a second where it is only checked.
-        self._name, self._lock, self._unquantised = name, threading.Lock(), b""
-        if precision == "int8" or (precision == "auto" and CAM_PLUS_PLUS in content):
-            import_extra("onnx", "neural")
-            self._unquantised = content
+        self.integers = precision == "int8" or (precision == "auto" and CAM_PLUS_PLUS in content)
+        # It is rewritten on first use, which spares a second where it is only checked.
+        self._name, self._lock, self._original = name, threading.Lock(), content
 
     def _read_metadata(self, metadata: dict[str, str]) -> None:
         first = self.inputs[0]
@@ -89,7 +87,7 @@ class SpeakerNetwork:
     def embed(self, rows: Sequence[Floats]) -> list[Floats]:
         """The embedding of each row of features. Nothing is padded, so none depends on another."""
         if rows:
-            self._quantise()
+            self._rewrite()
         alike = defaultdict(list)
         for number, row in enumerate(rows):
             alike[len(row)].append(number)
@@ -101,14 +99,17 @@ class SpeakerNetwork:
                 embeddings.update(zip(batch, self._run(stack), strict=True))
         return [embeddings[number] for number in range(len(rows))]
 
-    def _quantise(self) -> None:
+    def _rewrite(self) -> None:
         with self._lock:
-            if self._unquantised:
+            if not self._original:
+                return
+            content = _pooled_as_trained(self._original)
+            if self.integers:
                 from gmia_dist.frontends.quantise import quantise
 
                 example = self._feed(np.concatenate([self._babble(n) for n in range(4)])[None])
-                content = quantise(self._unquantised, example, self._name)
-                self.session, self._unquantised = open_session(content, self._name), b""
+                content = quantise(content, example, self._name)
+            self.session, self._original = open_session(content, self._name), b""
 
     def _run(self, stack: Floats) -> Floats:
         return self.session.run([self.output], self._feed(stack))[0]
@@ -136,3 +137,18 @@ class SpeakerNetwork:
         samples = np.concatenate(syllables)
         samples += rng.normal(0, 1e-3 * samples.std(), len(samples))
         return self.normalise(self.features(self.fbank.frames(samples.astype(np.float32))))
+
+
+def _pooled_as_trained(content: bytes) -> bytes:
+    """The network, with each average pool that has no padding told not to count any.
+
+    Otherwise some runtimes divide a last, partial window by the whole width, as PyTorch does not.
+    """
+    model = import_extra("onnx", "neural").load_from_string(content)
+    for node in model.graph.node:
+        given = (
+            {each.name: each for each in node.attribute} if node.op_type == "AveragePool" else {}
+        )
+        if {"count_include_pad", "pads"} <= given.keys() and not any(given["pads"].ints):
+            given["count_include_pad"].i = 0
+    return model.SerializeToString()
