@@ -1,6 +1,8 @@
 """One published gallery, and the way from what it is given to its answers."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from difflib import get_close_matches
 from functools import cached_property
@@ -15,6 +17,7 @@ from gmia_dist.gallery.search import Top, search
 from gmia_dist.gallery.verdicts import Decision, Decisions, decide
 from gmia_dist.media.view import COLUMNS, Eyes
 from gmia_dist.scoring.method import Floats, Group, Recording
+from gmia_dist.solvers.blocks import cut
 from gmia_dist.stages.reading import Reader, views
 from gmia_dist.store.gallery import PROBE_BYTES, StoredGallery, Tile
 from gmia_dist.store.index import Index
@@ -23,6 +26,7 @@ from gmia_dist.store.store import Store
 from gmia_dist.text import clean_label
 
 FILES_AT_ONCE = 64
+THREADS = min(os.cpu_count() or 1, 8)  # that read them. More would only wait for the interpreter
 SEARCH_BYTES = 64 << 20  # of probes that share one pass over the gallery
 NO_EYES = "the gallery's faces are framed by their eyes. Give --eyes, or a manifest that has them"
 
@@ -56,7 +60,7 @@ class Loaded:
         waiting: list[Decision] = []
         probes: list[Floats] = []
         for first in range(0, max(1, len(given)), FILES_AT_ONCE):
-            found = list(self._read(given[first : first + FILES_AT_ONCE], claim))
+            found = self._read_on_all_cores(given[first : first + FILES_AT_ONCE], claim)
             results += [result for result, _ in found]
             waiting += [result for result, group in found if group]
             if groups := [group for _, group in found if group]:
@@ -97,6 +101,17 @@ class Loaded:
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {clean_label(label): position for position, label in enumerate(self.labels)}
+
+    def _read_on_all_cores(
+        self, given: Sequence[Input], claim: str | None
+    ) -> list[tuple[Decision, Group]]:
+        """Only a network leaves the interpreter free for long enough to repay threads."""
+        if len(given) < 2 or not self.front_end.networks():
+            return list(self._read(given, claim))
+        shares = (given[run] for run in cut(len(given), -(-len(given) // (4 * THREADS))))
+        with ThreadPoolExecutor(THREADS) as pool:
+            found = pool.map(lambda share: list(self._read(share, claim)), shares)
+            return [each for share in found for each in share]
 
     def _read(self, given: Sequence[Input], claim: str | None) -> Iterator[tuple[Decision, Group]]:
         """An answer to fill in for each face or file, and its segments unless it is unusable."""
