@@ -1,7 +1,7 @@
 """Find a photo's faces, coarse to fine, and look at each one again, upright and from close by.
 
-The second look costs a tenth of an embedding. It rejects what only resembled a face from afar, and
-its landmarks, unlike the first's, are as exact for a small or tilted face as for any other.
+The second look costs far less than an embedding. It rejects what only resembled a face from afar,
+and its landmarks, unlike the first's, are as exact for a small or tilted face as for any other.
 """
 
 import cmath
