@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from gmia_dist.gallery.editing import remove as remove
     from gmia_dist.matrix import gmia as gmia
     from gmia_dist.matrix import solve as solve
+    from gmia_dist.mining.auditing import audit as audit
+    from gmia_dist.mining.finding import find as find
+    from gmia_dist.mining.grouping import group as group
     from gmia_dist.outputs.export import export as export
     from gmia_dist.outputs.page import report as report
     from gmia_dist.outputs.summary import Summary as Summary
@@ -45,6 +48,9 @@ _MODULES = {
     "outputs.view": ["open"],
     "api": ["run", "scan", "extract", "enroll", "score", "evaluate"],
     "comparing.running": ["compare"],
+    "mining.auditing": ["audit"],
+    "mining.finding": ["find"],
+    "mining.grouping": ["group"],
     "tour": ["demo"],
     "store.check": ["check"],
 }

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from gmia_dist import __version__
-from gmia_dist.cli import analysis, results, stages
+from gmia_dist.cli import analysis, mining, results, stages
 from gmia_dist.cli.solve import solve
 from gmia_dist.errors import GmiaError
 from gmia_dist.text import printable
@@ -50,7 +50,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[*stages.COMMANDS, *results.COMMANDS, *analysis.COMMANDS, solve],
+    commands=[*stages.COMMANDS, *results.COMMANDS, *mining.COMMANDS, *analysis.COMMANDS, solve],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="gmia-dist")

@@ -59,12 +59,16 @@ settings_options = together(
     ),
 )
 
+exclude_option = click.option(
+    "--exclude", metavar="GLOB", multiple=True, help="Pass over matching files."
+)
+
 label_options = together(
     click.option(
         "--label-pattern", metavar="REGEX", help="Its first group, in a path, is the label."
     ),
     click.option("--labels", metavar="FILE", help="The labels of a file of many vectors."),
-    click.option("--exclude", metavar="GLOB", multiple=True, help="Pass over matching files."),
+    exclude_option,
 )
 
 preset_option = click.option(

@@ -1,5 +1,6 @@
 """The commands that ask a store, or change one label of it. They need no cluster."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,22 +19,23 @@ def _eyes(_: click.Context, __: click.Parameter, text: str | None) -> tuple[floa
     return None if text is None else tuple(map(click.FLOAT, numbers))
 
 
+def rate_option(meaning: str) -> Callable[[Any], Any]:
+    share = click.FloatRange(0, 1, min_open=True, max_open=True)
+    return click.option(
+        "--false-accept-rate", "--far", type=share, default=0.01, show_default=True, help=meaning
+    )
+
+
+channel_option = click.option(
+    "--channel", type=click.IntRange(0), help="The channel of a call, from 0."
+)
 file_options = together(
     click.argument("files", metavar="FILE...", nargs=-1, required=True),
-    click.option("--channel", type=click.IntRange(0), help="The channel of a call, from 0."),
+    channel_option,
     click.option("--eyes", metavar="X,Y,X,Y", callback=_eyes, help="Where a face's eyes are."),
 )
 decision_options = together(
-    file_options,
-    click.option(
-        "--false-accept-rate",
-        "--far",
-        type=click.FloatRange(0, 1, min_open=True, max_open=True),
-        default=0.01,
-        show_default=True,
-        help="The fraction of impostors that may pass.",
-    ),
-    json_option,
+    file_options, rate_option("The fraction of impostors that may pass."), json_option
 )
 
 

@@ -33,7 +33,7 @@ STEPS = {
         enroll,
         ["index"],
         ["enroll", "background"],
-        ["galleries", "templates", "models"],
+        ["points", "findings", "galleries", "templates", "models"],
     ),
     "search": Step(
         "score", partial(extract, result="search"), ["search_recordings", "index"], ["extract"], []

@@ -47,7 +47,7 @@ def read_source(
     forget: Collection[str],
 ) -> Scanned:
     """Read a source, with the options that the store remembers for it where none are given."""
-    url = _address(location, add)
+    url = address(location, add)
     known = {source.url: source for source in state.sources if add or not replace}
     before = known.pop(url, None)
     kept = before if before and not replace else Source(url)
@@ -112,10 +112,10 @@ def scan_probes(
         labels=labels,
         exclude=exclude,
     )
-    job.state.published["search_recordings"] = put_recordings(job.store, _address(location), corpus)
+    job.state.published["search_recordings"] = put_recordings(job.store, address(location), corpus)
 
 
-def _address(source: Listed, further: bool = False) -> str:
+def address(source: Listed, further: bool = False) -> str:
     """What a store knows a source by. A DataFrame stands for the last one, unless it is added."""
     if not isinstance(source, pd.DataFrame):
         return locate(source)

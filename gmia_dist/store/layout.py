@@ -132,6 +132,8 @@ KINDS = {
         },
     ),
     "metrics": Kind("error rates and the curves behind them, as attributes"),
+    "points": Kind("never published: a short signature of each recording, for `audit` and `group`"),
+    "findings": Kind("never published: what `audit`, `group` or an unfinished `find` worked out"),
     COPY: Kind(
         "a copy of the gallery, at a fixed path",
         {"signature": Variable(("label", "feature"), "float32", "of unit length"), **_LABELS},
