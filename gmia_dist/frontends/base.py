@@ -25,6 +25,7 @@ class FrontEnd(Extraction, frozen=True, kw_only=True):
     gives_llr: ClassVar[bool] = True  # report scores as log-likelihood ratios where possible
     # Of its score, the most that a true match loses in a new session, where trials have none.
     drift: ClassVar[float] = 0
+    turn_rows: ClassVar[int] = 0  # segments that hold about 6 s, where a file may have many voices
     hertz: ClassVar[float | None] = None  # where the axis of a curve from `picture` ends
 
     @property

@@ -28,6 +28,9 @@ from gmia_dist.text import clean_label
 FILES_AT_ONCE = 64
 THREADS = min(os.cpu_count() or 1, 8)  # that read them. More would only wait for the interpreter
 SEARCH_BYTES = 64 << 20  # of probes that share one pass over the gallery
+PARTS = (3, 24)  # of a long recording that are tried for several voices: at least, at most
+PART_RATES = (0.01, 0.3)  # of false accepts: for a part to be somebody's, and for it maybe to be
+VOICES = "it seems to hold several voices. `gmia-dist find` says who speaks where"
 NO_EYES = "the gallery's faces are framed by their eyes. Give --eyes, or a manifest that has them"
 
 
@@ -63,6 +66,8 @@ class Loaded:
             found = self._read_on_all_cores(given[first : first + FILES_AT_ONCE], claim)
             results += [result for result, _ in found]
             waiting += [result for result, group in found if group]
+            for result, group in found if claim is None else ():
+                result.hint = VOICES if group and self._has_voices(group[0].segments) else None
             if groups := [group for _, group in found if group]:
                 probes.append(self.scorer.method.probes(groups, self.scorer.model))
             if first + FILES_AT_ONCE >= len(given) or sum(p.nbytes for p in probes) > SEARCH_BYTES:
@@ -90,6 +95,21 @@ class Loaded:
             tile = self.stored.part(path, slice(row, row + 1))
         found = search(self.scorer, probes, [tile], self.labels[claim : claim + 1], 1)
         return found._replace(position=found.position + claim)
+
+    def _has_voices(self, segments: Floats) -> bool:
+        """Whether parts of a recording are two labels', or some a label's and some plainly not."""
+        rows = self.front_end.turn_rows
+        if not rows or (count := len(segments) // rows) < PARTS[0]:
+            return False
+        starts = np.linspace(0, len(segments) - rows, min(count, PARTS[1])).astype(int)
+        groups = [[Recording(segments[start : start + rows])] for start in starts]
+        probes = self.scorer.method.probes(groups, self.scorer.model)
+        sure, faint = ([Decision("", "undecided") for _ in groups] for _ in PART_RATES)
+        for results, rate in zip((sure, faint), PART_RATES, strict=True):
+            self.judge(results, probes, None, 1, rate)
+        named = {each.label for each in sure} - {None}
+        others = sum(each.label not in named for each in faint)
+        return len(named) > 1 or (len(named) == 1 and others >= max(2, len(groups) / 3))
 
     def position(self, label: str) -> int:
         if label not in self._positions:

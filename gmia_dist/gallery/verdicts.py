@@ -41,6 +41,7 @@ class Decision(msgspec.Struct):
     cause: str | None = None  # why the file is unusable
     reason: str | None = None  # why it is undecided
     box: Box | None = None  # of the face, in a photo that may show several
+    hint: str | None = None  # what to do about a file that holds several voices
 
     def __repr__(self) -> str:
         if self.cause:
@@ -64,6 +65,7 @@ class Decisions(msgspec.Struct):
         lines = [repr(each) for each in self.results if not each.cause]
         lines += once_each((e.file, f"unusable: {e.cause}") for e in self.results if e.cause)
         lines += once_each((each.file, each.reason) for each in self.results if each.reason)
+        lines += once_each((each.file, each.hint) for each in self.results if each.hint)
         return "\n".join(map(printable, [*lines, self.note]))
 
 

@@ -51,6 +51,7 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
     medium: ClassVar[str] = "audio"
     enroll_settings: ClassVar[tuple[str, ...]] = ("spectrum_weight", "whiten")
     sample_bytes: ClassVar[int] = 32 << 20
+    turn_rows: ClassVar[int] = 1
     drift: ClassVar[float] = 0.5
     label_bytes: ClassVar[int] = 16 << 20  # about five hours
 

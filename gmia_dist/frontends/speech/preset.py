@@ -65,6 +65,7 @@ class Speech(FrontEnd, frozen=True, kw_only=True):
     enroll_settings: ClassVar[tuple[str, ...]] = ("classes", "spectrum_weight", "whiten", "cohort")
     sample_bytes: ClassVar[int] = 192 << 20  # about 140 minutes, copies included
     label_bytes: ClassVar[int] = 64 << 20
+    turn_rows: ClassVar[int] = 12
     drift: ClassVar[float] = 0.75
     hertz: ClassVar[float | None] = RATE / 2
 
