@@ -53,12 +53,12 @@ class Sound:
             found += [(int(part[0]), int(part[-1]) + 1) for part in parts]
         return found
 
-    def change(self, first: int, middle: int, last: int) -> int:
-        """Where, near `middle`, one turn gives way to the next.
+    def change(self, first: int, middle: int, last: int, pause: int = 0) -> int:
+        """Where one turn gives way to the next, near a `pause` that lies around `middle`.
 
         The frames in doubt teach neither turn's law, or each would stay with the turn that has it.
         """
-        reach = min(REACH, (middle - first) // 2, (last - middle) // 2)
+        reach = pause // 2 + min(REACH, (min(middle - first, last - middle) - pause // 2) // 2)
         before, near, after = np.split(
             self.cepstra[first:last], middle - first + np.array([-reach, reach])
         )

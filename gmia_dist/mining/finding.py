@@ -224,6 +224,6 @@ def _write_rttm(path: Location, found: list[Turn], owners: list[Input], given: l
 
 
 def _words(texts: Iterable[str]) -> dict[str, str]:
-    """Each text as one field: with _ for white space, or percent-encoded if two would then agree."""
+    """Each text as one field: with _ for white space, or percent-encoded if two would be one."""
     words = {text: re.sub(r'[\s"\x00-\x1f]', "_", text) for text in texts}
     return words if len({*words.values()}) == len(words) else {t: quote(t) for t in words}

@@ -14,7 +14,8 @@ PAIRS = 20_000  # of each kind, that are drawn
 USUAL_SAME, USUAL_SPREADS = 0.6, (0.1, 0.15)
 PRIOR_POINTS = 6  # that those assumptions count as
 CENTRE_PRIOR = 4  # people at 0 that are averaged into the centre, so that few do not cancel out
-FIRST_CUT = 0.45  # of the way from the lowest tenth of all cosines up to 1
+FIRST_CUT = 0.5  # of the way from the lowest hundredth of all cosines up to 1
+CAUTION = 30  # times the usual odds, at which a large pile is first joined: no join is undone
 ROUNDS = 6  # of grouping and measuring, at most
 
 
@@ -91,22 +92,31 @@ def sort_people(points: Floats, crowd: float = 1) -> Rows:
     """
     chosen = np.sort(np.random.default_rng(0).permutation(len(points))[:EXACT])
     sample = points[chosen]
-    lowest = min(float(np.quantile(sample[::4] @ sample.T, 0.1)), crowd - 0.2 * (crowd < 1))
+    lowest = min(float(np.quantile(sample[::4] @ sample.T, 0.01)), crowd - 0.3 * (crowd < 1))
     people = link(sample, lowest + FIRST_CUT * (1 - lowest) - 1e-4)
     if not people.any() or Likeness.of(sample, people).strangers > crowd:
         return np.zeros(len(points), np.int64)
     for _ in range(ROUNDS):
         centred = unit_rows(sample - (centre := centre_of(sample, people)))
-        likeness, count = Likeness.of(centred, people), people.max() + 1
-        people = link(centred, likeness.threshold(count**2 / len(sample)))
-        if people.max() + 1 in (1, count):
+        likeness, before = Likeness.of(centred, people), people
+        people = link(centred, likeness.threshold(_odds(people)))
+        if Likeness.of(sample, people).strangers > crowd:  # it has begun to split by session
+            people = before
+        if people.max() in (0, before.max()):
             break
     if len(points) == len(sample):
         return people
 
     points, people = recentre(points, centre), np.arange(len(points))
-    threshold, last = likeness.threshold(len(points)), np.inf
+    threshold, last = likeness.threshold(CAUTION * len(points)), np.inf
     while threshold < last - likeness.strangers_spread / 4:
         people, last = link(points, threshold, people), threshold
-        threshold = Likeness.of(points, people).threshold((people.max() + 1) ** 2 / len(points))
+        threshold = Likeness.of(points, people).threshold(_odds(people))
     return people
+
+
+def _odds(people: Rows) -> float:
+    """Against two groups being one person: long among many groups, and where few have a match."""
+    sizes = np.bincount(people)
+    matched = (sizes[sizes > 1].sum() + PRIOR_POINTS) / (len(people) + PRIOR_POINTS)
+    return float(len(sizes) / sizes.mean() / matched)

@@ -11,12 +11,12 @@ from gmia_dist.gallery.inputs import inputs
 from gmia_dist.gallery.loaded import Loaded
 from gmia_dist.gallery.verdicts import Decision
 from gmia_dist.media.view import View
-from gmia_dist.mining.changes import FBANK, GAP, Sound
+from gmia_dist.mining.changes import FBANK, Sound
 from gmia_dist.scoring.method import Floats
 
 LENIENT = 0.2  # the false-accept rate at which a piece gets a name to be tried
 SHORTEST = 30  # frames of a piece that is tried
-PAUSE = 100  # frames of pause that a turn may hold
+PAUSE = 150  # frames of pause that a turn may hold
 EDGE = 3  # frames on each side of a change that go to nobody, since it is not exact
 
 
@@ -49,8 +49,8 @@ def turns(gallery: Loaded, samples: Floats, rate: float) -> list[Span]:
         else:
             runs.append(piece)
     for one, other in pairwise(runs):
-        if other.first - one.last <= GAP:
-            change = sound.change(one.first, (one.last + other.first) // 2, other.last)
+        if (pause := other.first - one.last) <= PAUSE:
+            change = sound.change(one.first, one.last + pause // 2, other.last, pause)
             one.last, other.first = change - EDGE, change + EDGE
     judge([run for run in runs if run.decision.label is not None], rate)
     return runs
