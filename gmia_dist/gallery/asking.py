@@ -124,7 +124,7 @@ class Gallery:
         def load(state: State) -> Loaded | None:
             if before and before.stored.path == state.published.get("gallery"):
                 return before
-            if "gallery" not in state.published and state.removed:
+            if "gallery" not in state.published and (state.removed or self._options.get("preset")):
                 return None
             loaded = _load(store, state)
             loaded.hold(before)

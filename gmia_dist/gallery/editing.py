@@ -23,7 +23,7 @@ from gmia_dist.locations import Location, reading
 from gmia_dist.media.view import Eyes, View
 from gmia_dist.outputs.summary import Skipped
 from gmia_dist.presets import DEFAULT_PRESETS
-from gmia_dist.stages import amend
+from gmia_dist.stages import amend, extract
 from gmia_dist.stages.background import SAMPLE_LABELS
 from gmia_dist.stages.job import Job
 from gmia_dist.stages.reading import keep_networks
@@ -92,14 +92,13 @@ def remove(store: Location, labels: str | Iterable[str]) -> Edited:
     gone = sorted({clean_label(str(label)) for label in listed})
     with ExitStack() as stack:
         job = _when_free(stack, lambda: open_job(store, {}))
-        if "index" not in job.state.published and "recordings" in job.state.published:
-            keep_networks(job)
-            bring_up(job, "index")  # or the sweep would take the parts that a repair left
-        current = [
-            result for result in ("index", "gallery", "search") if is_current(job.state, result)
-        ]
+        current = [each for each in ("index", "gallery", "search") if is_current(job.state, each)]
         before = job.state.published.get("gallery")
         erased = amend.erase(job, gone)
+        # Parts that a repair or an interrupted run left without an index would all be swept.
+        if "index" not in job.seen.published and job.store.objects("parts") and extract.listed(job):
+            keep_networks(job)
+            bring_up(job, "index")
         _publish(job, current, before, erased.entries)
         job.store.sweep(job.state, [kind for step in STEPS.values() for kind in step.writes])
         edited = Edited(
@@ -122,8 +121,11 @@ def _add(job: Job, label: str, given: list[Input], options: RunOptions) -> Edite
         )
     if loaded and loaded.needs_eyes and any(each.view.eyes is None for each in given):
         raise InputError(NO_EYES)
-    if "recordings" in state.published:
-        bring_up(job, "index")
+    if not is_current(state, "index"):
+        if extract.listed(job):
+            bring_up(job, "index")
+        else:
+            state.unpublish("index")
     added = amend.add_recordings(job, label, [each[:3] for each in given])
     edited = Edited(store=job.store.url, action="added", labels=[label], recordings=len(added.rows))
     edited.skipped = [Skipped(*each) for each in added.skipped]
@@ -229,6 +231,11 @@ def _owed(job: Job, erased: amend.Erased) -> list[str]:
             "The background model and the thresholds were learned in part from these recordings, "
             f"and hold averages over them. {_relearn(job)} learns both without them, and changes "
             "every signature. So must any store that took its model from this one."
+        )
+    if erased.tried and not erased.informed:
+        notes.append(
+            "The thresholds may have been learned in part from these recordings. "
+            f"{_relearn(job)} learns them again."
         )
     if erased.listed:
         notes.append(

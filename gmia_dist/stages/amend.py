@@ -1,7 +1,6 @@
 """One label's change to the index and the gallery. All else is carried over as it is stored."""
 
 import os
-import time
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
@@ -11,17 +10,18 @@ import numpy as np
 from gmia_dist.errors import InputError
 from gmia_dist.locations import open_file, reading
 from gmia_dist.media.view import COLUMNS, View
+from gmia_dist.scoring.method import Model
 from gmia_dist.stages import extract
 from gmia_dist.stages.background import Learned
 from gmia_dist.stages.compact import compact
-from gmia_dist.stages.decoding import blank_receipts
+from gmia_dist.stages.decoding import blank_receipts, content_of
 from gmia_dist.stages.doubts import doubts
 from gmia_dist.stages.enroll import columns_of, keep_templates, put_gallery, templates_of
 from gmia_dist.stages.groups import Groups
 from gmia_dist.stages.job import Job
 from gmia_dist.stages.signatures import signatures
 from gmia_dist.store.gallery import StoredGallery, read_model
-from gmia_dist.store.index import Recordings, hashes
+from gmia_dist.store.index import Recordings, among, hashes
 from gmia_dist.store.layout import ADDED, KINDS, SEEN
 from gmia_dist.store.segments import Rows, places, take
 from gmia_dist.store.store import Store, Table, fingerprint
@@ -40,13 +40,14 @@ class Erased(NamedTuple):
     recordings: int
     entries: list[str]  # of the gallery, which are labels unless a trial list names them
     informed: bool  # whether the background model was learned from any of the recordings
+    tried: bool  # whether its thresholds may have been
     listed: bool  # whether a source has any of them
 
 
 def add_recordings(job: Job, label: str, given: Sequence[tuple[str, str, View]]) -> Added:
     """Put recordings in the table `added`, and their segments in the index. None is there twice."""
     store, published = job.store, job.state.published
-    old = job.index() if "index" in published else None
+    old, unchanged = job.index() if "index" in published else None, dict(published)
     entries = extract.receipts_of(old) if old else blank_receipts(0)
     before, new = _added(job), _table(label, given)
     table = {name: np.concatenate([before[name], new[name]]) for name in new} if before else new
@@ -65,7 +66,8 @@ def add_recordings(job: Job, label: str, given: Sequence[tuple[str, str, View]])
     known = entries[theirs & (entries["recording"] >= offset)]
     found = extracted(table)
     fresh = found[(found["recording"] >= offset + first) & (found["copy"] == "")]
-    problems, ids = fresh["problem"].copy(), set(entries["id"][theirs].tolist())
+    enrolled = theirs & (old["role"] == "enroll") & (entries["count"] > 0) if old else theirs
+    problems, ids = fresh["problem"].copy(), set(entries["id"][enrolled].tolist())
     for number in np.flatnonzero(fresh["count"]):
         problems[number] = "it is enrolled already" if fresh["id"][number] in ids else ""
         ids.add(fresh["id"][number])
@@ -73,7 +75,7 @@ def add_recordings(job: Job, label: str, given: Sequence[tuple[str, str, View]])
     if not fresh["count"].any():
         raise InputError(f"nothing was added: {skipped[0][0]}: {skipped[0][1]}")
     if len(skipped) == len(given):
-        job.state.published = dict(job.seen.published)
+        job.state.published = unchanged
         return Added(np.empty(0, np.int64), skipped, set(found["part"]) - {""})
     written = set(found["part"])
     if skipped:
@@ -121,14 +123,14 @@ def erase(job: Job, labels: list[str]) -> Erased:
     """Take labels out of all that the state publishes, and have later scans pass them over."""
     store, state, published = job.store, job.state, job.state.published
     indexes = {result: job.index(result) for result in ("index", "search") if result in published}
-    theirs = {result: _among(index["label"], labels) for result, index in indexes.items()}
     tables = [published[name] for name in ("recordings", "search_recordings") if name in published]
     listed = Recordings(store, tables)["label"] if tables else np.empty(0, object)
-    before = _added(job)
-    present = set(map(clean_label, {*listed, *before.get("label", ())}))
     gallery = StoredGallery.published(store, state) if "gallery" in published else None
     enrolled = store.get(gallery.path, "label")["label"] if gallery else np.empty(0, object)
-    if unknown := set(labels) - present - set(enrolled) - set(state.removed):
+    before = _added(job)
+    present = set(map(clean_label, {*listed, *enrolled, *before.get("label", ())}))
+    absent = set(labels) - present - set(state.removed)  # of whom a kept model may have rows
+    if unknown := [each for each in absent if not (gallery and _forgetting(gallery, [each]))]:
         close = get_close_matches(min(unknown), sorted(present)[:10_000]) or sorted(present)
         raise InputError(
             f"{store.url} has no label {min(unknown)!r}, so nobody was removed. "
@@ -136,16 +138,19 @@ def erase(job: Job, labels: list[str]) -> Erased:
         )
     state.removed = sorted({*state.removed, *labels})
     state.unpublish("scores", "metrics")
-    kept = ~_among(before["label"], labels) if before else np.empty(0, bool)
+    kept = ~among(before["label"], labels) if before else np.empty(0, bool)
     if not kept.all():
         published[ADDED] = _put_added(store, take(before, kept))
     if not kept.any():
         state.unpublish(ADDED)
 
-    count, digests, entries = 0, np.empty(0, np.uint64), set(enrolled[_among(enrolled, labels)])
+    count, digests, entries = 0, np.empty(0, np.uint64), set(enrolled[among(enrolled, labels)])
+    roles = set[str]()
     for result, index in indexes.items():
-        found, gone = extract.receipts_of(index), theirs[result]
-        count += int((gone & (found["copy"] == "")).sum())
+        found = extract.receipts_of(index)
+        gone = index.recordings.owned_by(labels)[found["recording"]]
+        count += int((gone & (found["copy"] == "") & ~index["repeat"]).sum())
+        roles |= set(index["role"][gone])
         digests = np.append(digests, found["digest"][gone])
         if index.recordings.trials is not None:
             entries |= set(index["group"][gone & (index["role"] == "enroll")])
@@ -166,7 +171,10 @@ def erase(job: Job, labels: list[str]) -> Erased:
             state.unpublish(result, *["search_recordings"] * (result == "search"))
 
     informed = gallery is not None and _erase_from(job, gallery, labels, entries, digests)
-    return Erased(count, sorted(entries), informed, bool(_among(listed, labels).any()))
+    # Under a borrowed model, a store's own labels set the thresholds too.
+    trying = {"calibration", *["enroll", "background"] * bool(job.settings.background.store)}
+    tried = bool(gallery and gallery.calibration and roles & trying) and "gallery" in published
+    return Erased(count, sorted(entries), informed, tried, bool(among(listed, labels).any()))
 
 
 def _erase_from(
@@ -178,17 +186,19 @@ def _erase_from(
     if not templates:
         job.state.unpublish("gallery")
         return False
-    model, seen = read_model(store, path), store.get(path, SEEN)[SEEN]
-    forgetful = gallery.backend().forget(model, hashes(labels))
-    if any(forgetful[name].shape != model[name].shape for name in model):
+    seen = store.get(path, SEEN)[SEEN]
+    if forgetful := _forgetting(gallery, labels):
         path = f"models/{fingerprint(path, labels)}"
         store.put(path, {**forgetful, SEEN: seen})
     _put_edited(job, gallery, columns, templates, path)
-    return bool(np.isin(digests, seen).any())
+    return bool(forgetful or np.isin(digests, seen).any())
 
 
-def _among(column: Any, labels: Collection[str]) -> Any:
-    return places(column, [each for each in set(column) if clean_label(each) in labels]) >= 0
+def _forgetting(gallery: StoredGallery, labels: list[str]) -> Model | None:
+    """The gallery's model without these labels' rows, if it has any."""
+    model = read_model(gallery.store, gallery.attributes["model"])
+    rest = gallery.backend().forget(model, hashes(labels))
+    return rest if any(rest[name].shape != model[name].shape for name in model) else None
 
 
 def _without(gallery: StoredGallery, entries: Collection[str]) -> tuple[Table, list[Any]]:
@@ -228,9 +238,9 @@ def _table(label: str, given: Sequence[tuple[str, str, View]]) -> Table:
     rows, blank = [], [None] * 4
     for name, url, (start, end, channel, eyes, box) in given:
         with reading(url), open_file(url) as file:
-            size = file.seek(0, os.SEEK_END)
+            content, size = content_of(file), file.seek(0, os.SEEK_END)
         view = (start, end, -1 if channel is None else channel, *(eyes or blank), *(box or blank))
-        about = {"name": name, "url": url, "size": size, "stamp": f"{ADDED} {time.time_ns()}"}
+        about = {"name": name, "url": url, "size": size, "stamp": str(content)}
         about |= {"source": ADDED, "label": label, "role": "enroll", "session": "", "group": label}
         rows.append(about | dict(zip(COLUMNS, view, strict=True)))
     return {

@@ -15,7 +15,7 @@ from gmia_dist.store.gallery import StoredGallery, read_model
 from gmia_dist.store.index import Hashes, Index, hashes
 from gmia_dist.store.layout import SEEN
 from gmia_dist.store.segments import Rows, Selection
-from gmia_dist.store.store import Store
+from gmia_dist.store.store import Store, fingerprint
 
 SAMPLE_LABELS = 200  # a sample that cannot hold everything is shared among at least so many
 SAMPLE_RECORDINGS = 4  # and cuts recordings short to hold at least so many of each
@@ -65,7 +65,11 @@ def learn(job: Job, method: Method, index: Index, rows: Rows) -> Learned:
     """The model of these recordings, or the borrowed one."""
     if borrows(job, method):
         lent = borrowed(job)
-        return Learned.stored(lent.store, lent.attributes["model"])
+        model = Learned.stored(lent.store, lent.attributes["model"])
+        if removed := job.state.removed:  # whose rows must not come back with it
+            task = Task("model", job.backend.forget, model.task, hashes(removed))
+            return Learned(fingerprint(model.key, removed), task, model.seen)
+        return model
     groups = Groups.by(index, rows, "label")
     chosen = sample(groups, method.sample_bytes)
     inputs, seen, sums = [key_of(chosen.selection), chosen.owners], chosen.digests, []
@@ -116,7 +120,12 @@ def kept(job: Job) -> StoredGallery | None:
     if not (job.settings.background.keep and "gallery" in job.state.published):
         return None
     gallery = StoredGallery.published(job.store, job.state)
-    if difference := "is of another release" if gallery.is_outdated else _difference(job, gallery):
+    difference = "is of another release" if gallery.is_outdated else _difference(job, gallery)
+    lender = job.settings.background.store
+    is_new = lender and lender != (job.seen.settings or {})["background"]["store"]
+    if is_new and borrowed(job).attributes["model_id"] != gallery.attributes["model_id"]:
+        difference = f"is not that of {lender}"
+    if difference:
         raise InputError(f"the background model cannot be kept: it {difference}. Use --new-model.")
     return gallery
 

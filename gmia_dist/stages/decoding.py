@@ -2,8 +2,9 @@
 
 import io
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -46,7 +47,7 @@ def hash_files(urls: Sequence[str], sizes: Sequence[int]) -> list[int]:
     for run in batches(sizes, FETCH_BYTES, FETCH_FILES):
         for number, opener in enumerate(openers(urls[run]), run.start):
             with suppress(Exception), opener() as file:
-                found[number] = _content(file)
+                found[number] = content_of(file)
     return found
 
 
@@ -66,11 +67,11 @@ def extract(reader: Reader, extraction: str, batch: Table) -> Receipts:
                     _open(take(batch, run), receipts[run], extraction, own, stack, shared)
                 )
                 found = reader.read([source for _, _, source in opened])
-                for (url, receipt, source), blocks in zip(opened, found, strict=True):
+                for (note, receipt, _), blocks in zip(opened, found, strict=True):
                     try:
                         _write(reader.store, writers, blocks, receipt)
                     except Exception as error:
-                        _note(error, url, receipt, source.copy)
+                        note(error)
     for writer in writers.values():
         close_part(writer, receipts)
     return receipts
@@ -104,30 +105,32 @@ def _open(
     own: ExitStack,
     lasting: ExitStack,
     shared: dict[str, BinaryIO],
-) -> Iterator[tuple[str, Any, Source]]:
-    """The sources that can be opened, each with its address and its receipt."""
+) -> Iterator[tuple[Callable[[Exception], None], Any, Source]]:
+    """The sources that can be opened, each with what notes its problem, and its receipt."""
     single = iter(openers(run["url"][~run["shared"]].tolist()))
-    columns = (run[name].tolist() for name in ("url", "shared", "content", "view", "copy", "main"))
+    names = ("url", "shared", "content", "view", "copy", "main", "added")
+    columns = (run[name].tolist() for name in names)
     for receipt, view, *row in zip(receipts, views(run), *columns, strict=True):
-        url, is_shared, content, view_hash, copy, main_only = row
+        url, is_shared, content, view_hash, copy, main_only, added = row
+        note = partial(_note, url, receipt, bool(copy or added))
         try:
             if is_shared:  # it was hashed beforehand, once for all its recordings
                 file = shared.get(url) or lasting.enter_context(open_file(url))
-                shared[url], content = file, content or _content(file)
+                shared[url], content = file, content or content_of(file)
             else:
                 file = own.enter_context(next(single)())
                 file = io.BytesIO(file.read()) if receipt["size"] <= FETCH_BYTES else file
-                content = _content(file)
+                content = content_of(file)
         except Exception as error:
-            _note(error, url, receipt, copy)
+            note(error)
             continue
         seed = hashed(content, view_hash)
         receipt["content"], receipt["id"] = content, seed
         receipt["key"] = hashed(seed, copy, main_only, extraction)
-        yield url, receipt, Source(file, view, copy, seed, main_only)
+        yield note, receipt, Source(file, view, copy, seed, main_only)
 
 
-def _content(file: BinaryIO) -> int:
+def content_of(file: BinaryIO) -> int:
     digest = xxhash.xxh3_64()
     file.seek(0)
     while block := file.read(FETCH_BYTES):
@@ -136,7 +139,7 @@ def _content(file: BinaryIO) -> int:
     return digest.intdigest()
 
 
-def _note(error: Exception, url: str, receipt: Any, copy: str) -> None:
+def _note(url: str, receipt: Any, may_be_gone: bool, error: Exception) -> None:
     """Note a problem of one file. That of storage or of the machine ends the job."""
     cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
     away = is_url(url) or isinstance(error, FileNotFoundError)
@@ -144,7 +147,7 @@ def _note(error: Exception, url: str, receipt: Any, copy: str) -> None:
         receipt["problem"], receipt["retry"] = str(error), isinstance(error, MissingExtraError)
     elif isinstance(error, GmiaError):
         raise error
-    elif isinstance(error, OSError) and (copy or not away):
+    elif isinstance(error, OSError) and (may_be_gone or not away):
         receipt["problem"], receipt["retry"] = UNREADABLE + cause, True
     elif away and not isinstance(error, MemoryError):
         now = "is gone" if isinstance(error, FileNotFoundError) else f"now: {cause}"

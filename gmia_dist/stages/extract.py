@@ -33,11 +33,11 @@ CRASH = "it crashes the decoder"
 
 def extract(job: Job, result: str = "index") -> str:
     """Make the index of the store's recordings, or as `search` that of `score --probes`."""
-    if not (tables := _tables(job, result)):
-        job.store.result(job.state, "recordings", "scan")
-    recordings = Recordings(job.store, tables).without(job.state.removed)
-    if not len(recordings["url"]):
-        raise InputError("every label has been removed. `run --forget removed` brings them back.")
+    if (recordings := listed(job, result)) is None:
+        raise InputError(
+            "there is no recording but those of removed labels. `run --forget removed` brings "
+            "them back."
+        )
     before = job.index(result) if result in job.state.published else None
     width = job.index().attributes["width"] if result == "search" else 0
     check = partial(review.refuse_losses, job, recordings, before)
@@ -48,7 +48,17 @@ def extract(job: Job, result: str = "index") -> str:
     return put_index(job, result, entries, int(retries))
 
 
+def listed(job: Job, result: str = "index") -> Recordings | None:
+    """The recordings that an index is to hold, if there are any."""
+    if not (tables := _tables(job, result)):
+        return None
+    recordings = Recordings(job.store, tables).without(job.state.removed)
+    return recordings if len(recordings["source"]) else None
+
+
 def _tables(job: Job, result: str) -> list[str]:
+    if job.state.sources:  # whose table a repair may have removed
+        job.store.result(job.state, "recordings", "run")
     names = ["recordings", ADDED] if result == "index" else ["search_recordings"]
     return [job.state.published[name] for name in names if name in job.state.published]
 
@@ -75,16 +85,16 @@ def entries_of(
     if check:
         check(receipts)
     receipts["recording"] = np.arange(len(receipts)) if recordings.rows is None else recordings.rows
-    receipts["copy"], rows = "", _once_each(recordings, receipts)
-    origins, kinds = _copies(job, recordings, receipts, rows)
+    receipts["copy"] = ""
+    origins, kinds = _copies(job, recordings, receipts)
     wanted = take(work, origins) | {"copy": kinds, "content": receipts["content"][origins]}
     del work
     copies = _receipts(job, wanted, known)
     copies["recording"], copies["copy"] = receipts["recording"][origins], kinds
     made = (copies["count"] > 0) & (copies["id"] == receipts["id"][origins])  # or it has changed
-    if len(rows) == len(receipts) and not made.any():
+    if not made.any():
         return receipts
-    entries = np.concatenate([receipts[rows], copies[made]])
+    entries = np.concatenate([receipts, copies[made]])
     return entries[np.argsort(entries["recording"], kind="stable")]
 
 
@@ -93,13 +103,14 @@ def put_index(
 ) -> str:
     used, tables = entries["count"] > 0, tables or _tables(job, result)
     parts = list(dict.fromkeys(entries["part"][used]))
-    columns = {name: entries[name] for name in KINDS["index"].variables}
+    recordings, original = Recordings(job.store, tables), entries["copy"] == ""
+    columns = {name: entries[name] for name in KINDS["index"].variables if name != "repeat"}
     columns["part"] = places(entries["part"], parts)
-    originals = {
-        k: entries[k][entries["copy"] == ""] for k in ("recording", "count", "digest", "id")
-    }
+    columns["repeat"] = _repeats(recordings, entries["recording"], entries["id"] * original)
+    counted = original & ~columns["repeat"]
+    originals = {name: entries[name][counted] for name in ("recording", "count", "digest", "id")}
     main = job.index() if result == "search" else None
-    attributes = review.findings(Recordings(job.store, tables), originals, main)
+    attributes = review.findings(recordings, originals, main)
     attributes |= {"tables": tables, "parts": parts, "retries": retries}
     path = f"index/{fingerprint(columns, attributes)}"
     if not job.store.is_whole(path):
@@ -135,10 +146,13 @@ def _work(job: Job, recordings: Recordings, known: Receipts) -> Table:
     work["main"] = (recordings["role"] == "probe") & job.settings.front_end.several
     work["order"] = coded(recordings["role"])[1] << 40 | coded(recordings["label"])[1]
     _, firsts, files, sharing = np.unique_all(work["file"])
-    work["shared"], work["cost"] = sharing[files] > 1, work["size"] / sharing[files]
+    work["added"] = recordings.added > 0  # whose file may be another by now, so is hashed again
+    work["shared"] = (sharing[files] > 1) & ~work["added"]
+    work["cost"] = work["size"] / sharing[files]
 
     seen = _find(work["file"][firsts], known["file"])
     content = np.append(known["content"], np.uint64(0))[seen] * recordings.stamped[firsts]
+    content = np.where(work["added"][firsts], recordings.added[firsts], content)
     # A file that is new to us may hold known bytes. Any other is hashed as it is decoded.
     familiar = np.isin(work["size"][firsts], known["size"]) | (sharing > 1)
     again = np.isin(work["file"][firsts], known["file"][known["retry"]])
@@ -165,13 +179,14 @@ def _receipts(job: Job, work: Table, known: Receipts) -> Receipts:
         found[hashed] = _find(keys, known["key"])
     receipts = blank_receipts(len(found))
     receipts[found >= 0] = known[found[found >= 0]]
-    receipts["file"], receipts["size"] = work["file"], work["size"]
     if len(missing := np.flatnonzero(found < 0)):
-        same = hashes(*(work[name][missing] for name in ("file", "view", "copy", "main")))
+        bytes_ = np.where(hashed, work["content"], work["file"])[missing]
+        same = hashes(bytes_, *(work[name][missing] for name in ("view", "copy", "main")))
         first = missing[_find(same, same)]
         once, again = missing[first == missing], first != missing
         _decode(job, work, once[np.argsort(work["order"][once], kind="stable")], receipts)
         receipts[missing[again]] = receipts[first[again]]
+    receipts["file"], receipts["size"] = work["file"], work["size"]
     return receipts
 
 
@@ -233,21 +248,26 @@ def _usual_width(receipts: Receipts, roles: NDArray[np.object_]) -> int:
     return int(max(sorted(votes), key=votes.__getitem__, default=0))
 
 
-def _once_each(recordings: Recordings, receipts: Receipts) -> Rows:
-    """The rows, less those that an earlier source has too: the same bytes, label and role."""
-    sources = recordings["source"]
-    if (sources == sources[0]).all():
-        return np.arange(len(sources))
-    same = hashes(receipts["id"], recordings["label"], recordings["role"])
-    return np.flatnonzero((sources == sources[_find(same, same)]) | (receipts["id"] == 0))
+def _repeats(recordings: Recordings, rows: Rows, ids: Hashes) -> NDArray[np.bool_]:
+    """Which of these rows an earlier source has too: the same bytes, label and role.
+
+    They keep their entries, so that their segments are known if that source loses them.
+    """
+    repeats, (distinct, counts) = np.zeros(len(ids), bool), np.unique_counts(ids)
+    if len(shared := np.flatnonzero(np.isin(ids, distinct[(counts > 1) & (distinct > 0)]))):
+        sources, *about = (recordings[name][rows[shared]] for name in ("source", "label", "role"))
+        same = hashes(ids[shared], *about)
+        repeats[shared] = sources != sources[_find(same, same)]
+    return repeats
 
 
 def _copies(
-    job: Job, recordings: Recordings, receipts: Receipts, rows: Rows
+    job: Job, recordings: Recordings, receipts: Receipts
 ) -> tuple[Rows, NDArray[np.object_]]:
     """The channel copies that the front end wants: the row of each one's original, and its kind."""
     if type(job.settings.front_end).copies is Extraction.copies:
-        return rows[:0], np.empty(0, object)
+        return np.empty(0, np.int64), np.empty(0, object)
+    rows = np.flatnonzero(~_repeats(recordings, np.arange(len(receipts)), receipts["id"]))
     role, group = recordings["role"][rows], recordings["group"][rows]
     usable = (receipts["count"][rows] > 0) & ((role == "enroll") | (role == "background"))
     usable &= ~receipts["retry"][rows]  # segments of format 1, whose file is gone

@@ -47,6 +47,7 @@ def review_scan(job: Job, source: Source, before: str, after: str) -> None:
 
 def refuse_losses(job: Job, table: Recordings, before: Index | None, receipts: Receipts) -> None:
     """Stop an extraction that would take files which cannot be read for files that are gone."""
+    _refuse_losing_added(job, table, receipts)
     if not (failed := receipts["count"] == 0).any():
         return
     names, problems = table["name"], receipts["problem"]
@@ -73,6 +74,20 @@ def refuse_losses(job: Job, table: Recordings, before: Index | None, receipts: R
         gone = (labels & set(table["label"])) - set(table["label"][~failed])
         _refuse_loss(job, source, len(gone), len(labels), f"labels, for recordings {why}")
         _refuse_loss(job, source, lost.sum(), len(before.usable(*ROLES)), f"recordings {why}")
+
+
+def _refuse_losing_added(job: Job, table: Recordings, receipts: Receipts) -> None:
+    """Only `remove` ends what `add` enrolled, and no other bytes may take its place."""
+    lost = (table.added > 0) & (receipts["retry"] | (receipts["content"] != table.added))
+    if lost.any():
+        first, labels = lost.argmax(), sorted(set(table["label"][lost]))
+        cause = receipts["problem"][first] if receipts["retry"][first] else "it has other bytes now"
+        command = shlex.join(["gmia-dist", "remove", job.store.url, *labels[:NAMED]])
+        raise InputError(
+            f"{lost.sum():,} of the recordings that `add` enrolled would be lost, such as "
+            f"{table['name'][first]}: {cause}.\nNothing has changed. Bring their files back, or "
+            f"keep the store's settings, or erase those people and add them again: {command}"
+        )
 
 
 def _refuse_loss(job: Job, source: Source, lost: int, had: int, what: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gmia_dist.errors import InputError
-from gmia_dist.stages.background import Learned
+from gmia_dist.stages.background import Learned, informing_rows
 from gmia_dist.stages.doubts import without_refused
 from gmia_dist.stages.enroll import enrolled_labels
 from gmia_dist.stages.groups import Groups
@@ -16,7 +16,6 @@ from gmia_dist.stages.matching import Enrolled, Listed, match_all, match_listed,
 from gmia_dist.stages.validation import cross_validate
 from gmia_dist.store.gallery import StoredGallery
 from gmia_dist.store.index import Hashes, Index
-from gmia_dist.store.layout import SEEN
 from gmia_dist.store.segments import places
 
 
@@ -25,23 +24,28 @@ def score(job: Job) -> str:
     if not probed.attributes["roles"]["probe"]:
         return cross_validate(job, job.backend, probed, job.settings.validation.protocol)
     gallery = StoredGallery.at(job.store, job.state.published["gallery"])
+    model = Learned.stored(job.store, gallery.attributes["model"])
     if job.settings.background.store:
-        refuse_seen(probed, job.store.get(gallery.attributes["model"], SEEN)[SEEN])
+        refuse_seen(probed, model.seen)
+    elif job.settings.background.keep:  # a probe that is still enrolled too only gets a warning
+        informing = job.index()["digest"][informing_rows(job, job.index())]
+        refuse_seen(probed, np.setdiff1d(model.seen, informing), "kept", "Use --new-model")
     labels, names = enrolled_labels(job.index()), job.store.get(gallery.path, "label")["label"]
     llr = job.backend.gives_llr and gallery.calibration is not None
     labels = labels[places(names, labels.names)]  # in the gallery's order
-    model = Learned.stored(job.store, gallery.attributes["model"])
     return score_probes(job, Enrolled.stored(gallery), labels, probed, llr, model)
 
 
-def refuse_seen(probed: Index, seen: Hashes) -> None:
-    """Refuse labelled probes that a borrowed model was learned from."""
+def refuse_seen(
+    probed: Index, seen: Hashes, whose: str = "borrowed", advice: str = "Borrow another"
+) -> None:
+    """Refuse labelled probes that a borrowed or kept model was learned from."""
     rows = probed.usable("probe")
     rows = rows[(probed["label"][rows] != "") & np.isin(probed["digest"][rows], seen)]
     if len(rows):
         raise InputError(
-            f"the borrowed background model was learned from {len(rows):,} of the probes, such as "
-            f"{probed['name'][rows[0]]}, so the error rates would be too good. Borrow another."
+            f"the {whose} background model was learned from {len(rows):,} of the probes, such as "
+            f"{probed['name'][rows[0]]}, so the error rates would be too good. {advice}."
         )
 
 

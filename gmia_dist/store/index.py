@@ -1,6 +1,7 @@
 """The index: each recording beside the place of its segments, and the hashes that name them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -15,6 +16,7 @@ from gmia_dist.settings import Settings
 from gmia_dist.store.layout import ADDED, KINDS, State
 from gmia_dist.store.segments import Rows, Selection, places
 from gmia_dist.store.store import Store, Table, fingerprint
+from gmia_dist.text import clean_label
 
 Hashes = NDArray[np.uint64]
 
@@ -47,7 +49,22 @@ class Recordings:
         """Less what the sources have of these labels. What was added since stays."""
         if not removed:
             return self
-        return self.where((places(self["label"], removed) < 0) | (self["source"] == ADDED))
+        return self.where(~self.owned_by(set(removed)) | (self["source"] == ADDED))
+
+    def owned_by(self, labels: Collection[str]) -> NDArray[np.bool_]:
+        """Which are these labels'. The entry of a trial list goes by its own name too."""
+        owned = among(self["label"], labels)
+        return owned if self.trials is None else owned | among(self["group"], labels)
+
+    @cached_property
+    def added(self) -> Hashes:
+        """The hash of the bytes that `add` was given, or 0 for the recording of a source."""
+        given = self["source"] == ADDED
+        contents = np.zeros(len(given), np.uint64)
+        if count := int(given.sum()):  # they come last
+            stamps = deque(chain.from_iterable(self.blocks("stamp")), count)
+            contents[given] = np.array([int(stamp) for stamp in stamps], np.uint64)
+        return contents
 
     @cached_property
     def trials(self) -> str | None:
@@ -150,7 +167,7 @@ class Index:
     def usable(self, *roles: str) -> Rows:
         """The recordings of these roles that gave segments, without their copies."""
         wanted = np.logical_or.reduce([self["role"] == role for role in roles])
-        return np.flatnonzero(wanted & (self["count"] > 0) & (self.copies >= 0))
+        return np.flatnonzero(wanted & (self["count"] > 0) & (self.copies >= 0) & ~self["repeat"])
 
     def select(self, rows: Rows, bounds: Rows | None = None) -> Selection:
         """These entries, in groups or else as one."""
@@ -159,6 +176,11 @@ class Index:
         parts, width = self.attributes["parts"], self.attributes["width"]
         bounds = np.array([0, len(rows)]) if bounds is None else bounds
         return Selection(self.store, parts, width, entries, bounds)
+
+
+def among(texts: NDArray[Any], labels: Collection[str]) -> NDArray[np.bool_]:
+    """Which texts are one of these labels. Format 1 kept labels as their sources spelled them."""
+    return places(texts, [each for each in set(texts) if clean_label(each) in labels]) >= 0
 
 
 def coded(texts: NDArray[Any]) -> tuple[NDArray[Any], Rows]:

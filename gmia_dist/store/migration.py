@@ -49,6 +49,7 @@ def _index(store: Store, state: State, result: str, old: str) -> None:
         "key": hashes(ids, repeat(""), repeat(False), repeat(extraction)),
         "digest": digests,
         "retry": np.ones(len(ids), bool),
+        "repeat": np.zeros(len(ids), bool),
     }
     attributes |= {"tables": [table], "retries": len(ids)}
     attributes["duplicates"] = attributes.pop("twins")
