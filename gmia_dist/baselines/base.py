@@ -42,10 +42,12 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True):
     def learn(self, background: Background) -> Model:
         if not background.groups:
             raise InputError("needs recordings with the role `background` to learn from")
+        background = background._replace(groups=_originals(background.groups))
         model = self.fit(background)
         return model | {"cohort": self.references(background.groups[:COHORT], model)}
 
     def enroll(self, groups: Sequence[Group], model: Model) -> Templates:
+        groups = _originals(groups)
         no_norms = np.empty((len(groups), 0), dtype=np.float32)
         return Templates(self.references(groups, model), no_norms, np.full(len(groups), np.nan))
 
@@ -57,3 +59,8 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True):
 
     def score(self, probes: Floats, signatures: Floats, norms: Floats, model: Model) -> Floats:
         return (self.similarity(probes[:, 2:], signatures) - probes[:, :1]) / probes[:, 1:2]
+
+
+def _originals(groups: Sequence[Group]) -> list[Group]:
+    """Less the channel copies, which only harm a method that is not made for them."""
+    return [[each for each in group if not each.copy] or group for group in groups]

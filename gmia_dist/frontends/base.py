@@ -7,7 +7,7 @@ import numpy as np
 
 from gmia_dist.frontends.extraction import Extraction
 from gmia_dist.scoring.backend import Backend
-from gmia_dist.scoring.evidence import Evidence, Learned, Samples
+from gmia_dist.scoring.evidence import Evidence, Expected, Learned, Samples
 from gmia_dist.scoring.method import Background, Floats, Group, Model, unit_rows
 
 
@@ -23,8 +23,7 @@ class FrontEnd(Extraction, frozen=True, kw_only=True):
     label_bytes: ClassVar[int] = 0
     wants_mean: ClassVar[bool] = False  # else `Background.mean` is zeros, which saves a pass
     gives_llr: ClassVar[bool] = True  # report scores as log-likelihood ratios where possible
-    # Of its score, the most that a true match loses in a new session, where trials have none.
-    drift: ClassVar[float] = 0
+    expected: ClassVar[Expected] = Expected()
     turn_rows: ClassVar[int] = 0  # segments that hold about 6 s, where a file may have many voices
     hertz: ClassVar[float | None] = None  # where the axis of a curve from `picture` ends
 

@@ -6,6 +6,7 @@ impostors' centre and spread there, so that all lengths share one tail.
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,6 +22,7 @@ from gmia_dist.scoring.conditions import (
     OF_LABELS,
     OF_PROBES,
 )
+from gmia_dist.scoring.evidence import Expected
 from gmia_dist.scoring.heldout import JOINED, SINGLE, Trials
 from gmia_dist.scoring.method import Floats
 
@@ -30,12 +32,16 @@ MIN_PEOPLE = 5  # whose probes were tried
 ENOUGH_STRANGERS = 15  # to lower an earlier threshold. Fewer can only raise it
 MIN_TARGETS = 5
 MIN_IMPOSTORS = 20  # trials of one channel and length
-TAIL_PAIRS = 12  # pairs of people that make up the tail, from which rarer rates are extrapolated
+TAIL_PAIRS = 10  # pairs of people that make up the tail, from which rarer rates are extrapolated
 TAIL_RATES = (0.001, 0.15)  # the bounds of its share of the trials
-BEND = 0.85  # the power of the log rate by which the tail rises: 1 is exponential, 0.5 Gaussian
+SHAPE_PAIRS = 100  # pairs of people that the usual shape of a tail counts as
+USUAL_EXCESS = 0.6  # in spreads. A Gaussian has 0.5
+SPREAD_ERROR = 1.3  # over the number of people: the relative error of their spread
 DOUBT = 1.0  # people: the tail is steepened by this over their number
 TWIN = 4.5  # robust deviations of two labels' mean score, from which they are taken for one person
-NOVEL_LABEL, NOVEL_PROBE = 4.0, 1.5  # novelties, from which the trials say nothing of a pair
+NOVEL_PROBE = 0.7  # the novelty from which a probe may be recorded like a novel label
+NOVEL_MARGIN = 2  # spreads that a threshold rises by, at most, as probe and label grow novel
+REACH = 1.5  # times the novelty of the people tried, up to which their trials speak for a label
 TEST_RATE, TOLERATED_RATE = 0.01, 0.1  # asked of an earlier calibration, and what it may give
 
 
@@ -50,19 +56,22 @@ class Fit(msgspec.Struct, frozen=True):
     rates: list[float]  # of false accepts, falling
     quantiles: list[float]  # the standard scores that are exceeded at those rates
     excess: float  # the mean by which the last of them is exceeded
-    unknown: float  # how much wider scores spread for labels that the model has not met
+    bend: float
+    unknown: tuple[float, float]  # the centre and spread of standard scores for labels not met
 
     def at(self, lengths: Values, values: Sequence[float]) -> Values:
         """Values for probes of other lengths. Noise falls as 1 / length, and so do they."""
         knots = [self.usual / (self.usual + length) for length in self.lengths]
         return np.interp(self.usual / (self.usual + lengths), knots[::-1], values[::-1])
 
-    def threshold(self, rate: float, lengths: Values, known: Values) -> Values:
+    def threshold(self, rate: float, lengths: Values, known: Values, margins: Values) -> Values:
         rarity = math.log(self.rates[-1] / rate)
         standard = np.interp(-math.log(rate), -np.log(self.rates), self.quantiles)
-        standard += self.excess * ((1 + max(rarity, 0)) ** BEND - 1) / BEND
-        standard *= np.where(known | (standard < 0), 1, self.unknown)
-        return self.at(lengths, self.centres) + self.at(lengths, self.spreads) * standard
+        standard += self.excess * ((1 + max(rarity, 0)) ** self.bend - 1) / self.bend
+        standard = np.where(known, standard, self.unknown[0] + self.unknown[1] * standard)
+        return self.at(lengths, self.centres) + self.at(lengths, self.spreads) * (
+            standard + margins
+        )
 
     def line(self, lengths: Values) -> Values:
         """The gain and the shift that take raw scores to ratios, as (2, probes)."""
@@ -76,7 +85,8 @@ class Calibration(msgspec.Struct, frozen=True):
 
     fits: list[list[Fit]]  # for each channel. The strictest sets thresholds; the first, ratios
     trials: int  # of impostors
-    novelty: float  # that enough of the people who were tried have
+    odd: list[Fit]  # of pairs in which both are novel, if there were enough
+    reach: float  # the novelty of a label, up to which those speak for it
 
     def supports(self, false_accept_rate: float) -> bool:
         """Whether there were impostor trials enough to expect one false accept at this rate."""
@@ -94,9 +104,18 @@ class Calibration(msgspec.Struct, frozen=True):
         `norms` are those of the label that each probe would be given.
         """
         each = -math.expm1(math.log1p(-rate) / labels)
+        shared = np.clip(probes[:, NOVELTY], 0, 1) * np.clip(norms[:, NOVELTY], 0, 1)
         given = each, probes[:, LENGTH], norms[:, KNOWN] > 0
-        found = [np.max([fit.threshold(*given) for fit in fits], axis=0) for fits in self.fits]
-        return np.vecdot(np.stack(found, -1), probes[:, CHANNELS]).astype(np.float32)
+        found = [
+            np.max([fit.threshold(*given, NOVEL_MARGIN * shared) for fit in fits], axis=0)
+            for fits in self.fits
+        ]
+        usual = np.vecdot(np.stack(found, -1), probes[:, CHANNELS])
+        strictest = np.max(
+            [usual, *(fit.threshold(*given, 0 * shared) for fit in self.odd)], axis=0
+        )
+        odd = _is_odd(probes[:, NOVELTY], norms[:, NOVELTY])
+        return np.where(odd, strictest, usual).astype(np.float32)
 
     def usual(self) -> tuple[Floats, Floats]:
         """The conditions of a probe like the recordings enrolled, and those of a label."""
@@ -107,8 +126,7 @@ class Calibration(msgspec.Struct, frozen=True):
 
     def is_beyond(self, probes: Floats, norms: Floats) -> NDArray[np.bool_]:
         """Where probe and label are both unlike those tried. What they share may be no person."""
-        beyond = norms[:, NOVELTY] > max(NOVEL_LABEL, self.novelty + NOVEL_LABEL / 2)
-        return beyond & (probes[:, NOVELTY] > NOVEL_PROBE)
+        return _is_odd(probes[:, NOVELTY], norms[:, NOVELTY]) & (norms[:, NOVELTY] > self.reach)
 
 
 class _Pairs(NamedTuple):
@@ -121,7 +139,9 @@ class _Pairs(NamedTuple):
     channel: Values
     length: Values
     novelty: Values
+    odd: Values
     kind: Values
+    copied: Values
     apart: Values
     stranger: Values
 
@@ -130,36 +150,53 @@ class _Pairs(NamedTuple):
 
 
 def calibrate(
-    rounds: Sequence[Trials], drift: float = 0, earlier: Calibration | None = None
+    rounds: Sequence[Trials], expected: Expected, earlier: Calibration | None = None
 ) -> Calibration | None:
     """Fit a calibration, or None if the trials are too few or their scores tell nothing.
 
-    Another session may cost a true match up to the share `drift` of its score. An `earlier`
-    calibration serves for what these trials lack: other channels, targets, or strangers.
+    An `earlier` one serves for what these trials lack: other channels, targets, or strangers.
     """
     pairs = _without_twins(_Pairs(*map(np.concatenate, zip(*map(_pairs, rounds), strict=True))))
     own, strangers = pairs.owner == pairs.label, len(np.unique(pairs.owner[pairs.stranger]))
     if strangers >= MIN_PEOPLE:
         pairs = pairs.where(pairs.stranger | own)
+    odd, reach = _fit_odd(pairs.where(pairs.odd & ~pairs.copied))
+    if pairs.odd.mean() < 0.5:
+        pairs = pairs.where(~pairs.odd)
     fits: list[list[Fit]] = []
     for channel in range(MAX_CHANNELS):
-        new = _fit(pairs.where(pairs.channel == channel), drift)
+        new = _fit(
+            pairs.where(pairs.channel == channel),
+            expected._replace(spread=0) if channel else expected,
+        )
         replaces = new and new.lines and strangers >= ENOUGH_STRANGERS
         fits.append(
             ([new] if new else []) + (earlier.fits[channel] if earlier and not replaces else [])
         )
     if not (whole := [each for each in fits if any(fit.lines for fit in each)]):
         return None
-    if earlier and fits == earlier.fits:  # too few to learn from, but they can still refute it
-        return earlier if all(_holds(earlier, trials) for trials in rounds) else None
-    people, person = np.unique_inverse(pairs.owner)
-    novelties = np.sort(np.bincount(person, pairs.novelty) / np.bincount(person))
-    novelty = float(novelties[-MIN_PEOPLE]) if min(len(people), strangers) >= MIN_PEOPLE else 0
+    trials = int(np.count_nonzero(pairs.owner != pairs.label))
+    if earlier and fits == earlier.fits and not odd:  # too few to learn from, but not to refute it
+        return earlier if all(_holds(earlier, each) for each in rounds) else None
+    if earlier:
+        trials, odd, reach = trials + earlier.trials, odd + earlier.odd, max(reach, earlier.reach)
     return Calibration(
-        [each if each in whole else each + whole[0] for each in fits],
-        int(np.count_nonzero(pairs.owner != pairs.label)) + (earlier.trials if earlier else 0),
-        max(novelty, earlier.novelty if earlier else 0),
+        [each if each in whole else each + whole[0] for each in fits], trials, odd, reach
     )
+
+
+def _is_odd(probes: Values, labels: Values) -> Values:
+    """Whether both are recorded unlike most of the background, given their novelties."""
+    return (probes > NOVEL_PROBE) & (labels > 1)
+
+
+def _fit_odd(pairs: _Pairs) -> tuple[list[Fit], float]:
+    """Their fit, if any, and the novelty that it reaches."""
+    if not (fit := _fit(pairs, Expected(bend=1))):
+        return [], 0
+    person = np.unique_inverse(pairs.owner).inverse_indices
+    novelties = np.sort(np.bincount(person, pairs.novelty) / np.bincount(person))
+    return [fit], REACH * float(novelties[-MIN_PEOPLE])
 
 
 def _holds(calibration: Calibration, trials: Trials) -> bool:
@@ -167,6 +204,7 @@ def _holds(calibration: Calibration, trials: Trials) -> bool:
     row, column = np.nonzero(trials.owners[:, None] != trials.label_owners)
     probes, norms = trials.probes[row], trials.norms[column]
     passed = trials.scores[row, column] > calibration.thresholds(TEST_RATE, 1, probes, norms)
+    passed &= ~calibration.is_beyond(probes, norms)
     return bool(passed.sum() <= TOLERATED_RATE * len(passed))
 
 
@@ -181,7 +219,9 @@ def _pairs(trials: Trials) -> _Pairs:
         probes[:, CHANNELS].argmax(axis=1),
         probes[:, LENGTH],
         probes[:, NOVELTY],
+        _is_odd(probes[:, NOVELTY], trials.norms[column, NOVELTY]),
         trials.kinds[row],
+        trials.copied[row],
         trials.apart[row],
         trials.strangers[row],
     )
@@ -206,7 +246,7 @@ def _without_twins(pairs: _Pairs) -> _Pairs:
     return pairs.where(~np.isin(couple, twins[means[twins] > limit]) | own[couple])
 
 
-def _fit(pairs: _Pairs, drift: float) -> Fit | None:
+def _fit(pairs: _Pairs, expected: Expected) -> Fit | None:
     own = pairs.owner == pairs.label
     people = len(np.unique(pairs.owner[~own]))
     usual = ~own & (pairs.known if pairs.known.sum() > len(own) / 4 else True)
@@ -228,13 +268,22 @@ def _fit(pairs: _Pairs, drift: float) -> Fit | None:
         onward = np.maximum(np.subtract(joined, single), 0) * 2 * near / max(far - near, near)
         cells.append([1e9, *(joined + onward)[1:].tolist()])
 
+    if expected.spread:  # few people's spread is noisy: move it that way, by no more than its error
+        gap = math.log(expected.spread / cells[kinds.tolist().index(SINGLE)][2])
+        factor = math.exp(np.clip(gap, -SPREAD_ERROR / people, SPREAD_ERROR / people))
+        cells = [[length, centre, spread * factor] for length, centre, spread in cells]
     impostors = np.sort(standard[usual & np.isfinite(standard)])[::-1]
-    couples = len(np.unique(pairs.owner[usual] * 3 + pairs.label[usual]))
+    couples = people * len(np.unique(pairs.label[usual])) / 2
     rates = np.geomspace(0.9, np.clip(TAIL_PAIRS / couples, *TAIL_RATES), 16)
     tail = impostors[: max(3, round(rates[-1] * len(impostors)))]
-    # Few pairs say little of a tail, so it is never taken for lighter than a Gaussian's.
-    excess = max(float(tail.mean() - tail[-1]), 1 / (1 + math.sqrt(-math.log(rates[-1]))))
+    # Few pairs say little of a tail's shape, so it is drawn towards a usual one.
+    trust = couples / (couples + SHAPE_PAIRS)
+    excess = trust * float(tail.mean() - tail[-1]) + (1 - trust) * USUAL_EXCESS
+    quantiles = trust * np.quantile(impostors, 1 - rates)
+    quantiles -= (1 - trust) * np.array(list(map(NormalDist().inv_cdf, rates)))
     unknown = standard[~own & ~usual & np.isfinite(standard)]
+    shift = max(0, float(unknown.mean())) if len(unknown) else 0
+    unknown = unknown if len(unknown) else np.zeros(1)
 
     lines = []
     for kind in np.minimum([*kinds, JOINED][: len(cells)], SINGLE):
@@ -242,7 +291,7 @@ def _fit(pairs: _Pairs, drift: float) -> Fit | None:
             pairs.kind == (kind if (own & (pairs.kind == kind)).sum() >= MIN_TARGETS else SINGLE)
         )
         if targets.sum() >= MIN_TARGETS and standard[targets].mean() > 0:
-            kept = 1 - np.outer(drift * ~pairs.apart[targets], np.linspace(0, 1, 5))
+            kept = 1 - np.outer(expected.drift * ~pairs.apart[targets], np.linspace(0, 1, 5))
             lines.append(_logistic(standard[targets, None] * kept, impostors))
     lengths, centres, spreads = map(list, zip(*cells, strict=True))
     return Fit(
@@ -252,9 +301,10 @@ def _fit(pairs: _Pairs, drift: float) -> Fit | None:
         lengths[kinds.tolist().index(SINGLE)],
         lines if len(lines) == len(cells) and min(lines)[0] > 0 else [],
         rates.tolist(),
-        np.quantile(impostors, 1 - rates).tolist(),
+        quantiles.tolist(),
         excess * (1 + DOUBT / people),
-        max(1, _upper_spread(unknown)) if len(unknown) else 1,
+        expected.bend,
+        (shift, max(1, _upper_spread(unknown - shift))),
     )
 
 

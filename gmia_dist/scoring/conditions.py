@@ -15,13 +15,15 @@ from gmia_dist.scoring.whitening import Whitening, label_means
 Traits = Callable[[Sequence[Group]], Floats]
 
 MAX_CHANNELS = 4  # the originals, and kinds of copy
-# Columns. A novelty is in standard deviations of the background's own.
+# Columns. From a novelty of 1, a label is recorded unlike most of the background.
 NOVELTY, LENGTH, CHANNELS, OF_PROBES = 0, 1, slice(2, 2 + MAX_CHANNELS), 2 + MAX_CHANNELS
 KNOWN, OF_LABELS = 1, 2  # 1 if the model was learned from the label
 
 EXAMPLES = 3  # recordings of a label whose traits are looked at, with their copies
 PEOPLE = 128  # whose traits are kept
-NEIGHBOURS = slice(1, 4)  # the people to whom a novelty is measured. The nearest may be the same
+MIN_PEOPLE = 4  # to tell a novelty
+# Log distances from the background: a novelty of 1 is so many of its own deviations, within bounds.
+NOVEL, NOVEL_BOUNDS, USUAL_DEVIATION = 6, (0.12, 0.35), 0.06
 WHITEN = Whiten(rank=64, shrinkage=0.3)
 CAUTION = 0.5  # the channels' log odds are scaled by this, as traits are neither Gaussian nor many
 
@@ -38,19 +40,28 @@ def learn(traits: Traits, background: Background) -> Model:
     names = [channel_of(each) for own in examples for each in own]
     channels = np.minimum(np.unique_inverse(names).inverse_indices, MAX_CHANNELS - 1)
     rows = traits([[each] for own in examples for each in own])
-    spreads = (rows - label_means(rows, channels)[channels]).std(axis=0)
+    spreads = rows[channels == 0].std(axis=0)
     scale = 1 / (spreads + np.float32(0.1) * spreads.mean() + np.float32(1e-6))
+    own = channels == 0
+    whose = np.repeat(owners[:PEOPLE], list(map(len, examples)))[own]
     model = {
         "seen_ids": np.array([each.id for group in groups for each in group], np.uint64),
         "seen_owners": np.repeat(owners, list(map(len, groups))),
         "trait_scale": scale,
-        "trait_rows": rows * scale,
-        "trait_owners": np.repeat(owners[:PEOPLE], list(map(len, examples))),
+        "trait_rows": rows[own] * scale,
+        "trait_owners": whose,
         "trait_channels": _discriminants(rows * scale, channels),
     }
-    if len(examples) > NEIGHBOURS.stop:
-        low, usual = np.quantile(_remoteness(rows * scale, model), [0.16, 0.5])
-        model["trait_remoteness"] = np.array([usual, max(usual - low, 0.02)], np.float32)
+    if len(examples) >= MIN_PEOPLE:
+        remoteness = _remoteness(model["trait_rows"], model)
+        each = label_means(remoteness[:, None], np.unique_inverse(whose).inverse_indices)
+        usual, count = np.median(each), len(each)
+        deviation = (count * 1.48 * np.median(np.abs(each - usual)) + 10 * USUAL_DEVIATION) / (
+            count + 10
+        )
+        model["trait_remoteness"] = np.array(
+            [usual, np.clip(NOVEL * deviation, *NOVEL_BOUNDS)], np.float32
+        )
     return model
 
 
@@ -110,17 +121,20 @@ def _discriminants(rows: Floats, channels: NDArray[np.intp]) -> Floats:
 
 
 def _remoteness(rows: Floats, model: Model) -> Floats:
-    """The mean log distance to the nearest example of each of some near people."""
+    """The mean log distance to the nearest example of each of the nearest third of people."""
     examples = model["trait_rows"]
     nearness = best_of_each(
         2 * rows @ examples.T - np.vecdot(examples, examples), model["trait_owners"]
     )
-    squares = np.sort(np.vecdot(rows, rows)[:, None] - nearness, axis=1)[:, NEIGHBOURS]
+    squares = np.sort(np.vecdot(rows, rows)[:, None] - nearness, axis=1)
+    squares = squares[
+        :, 1 : max(MIN_PEOPLE, squares.shape[1] // 3)
+    ]  # the very nearest may be the same
     return np.log(np.maximum(squares, 1e-6)).mean(axis=1) / 2
 
 
 def _novelty(rows: Floats, model: Model) -> Floats:
     if "trait_remoteness" not in model or len(np.unique(model["trait_owners"])) < 2:
         return np.zeros(len(rows), dtype=np.float32)
-    usual, spread = model["trait_remoteness"]
-    return (_remoteness(rows, model) - usual) / spread
+    usual, novel = model["trait_remoteness"]
+    return (_remoteness(rows, model) - usual) / novel

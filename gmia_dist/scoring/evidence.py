@@ -46,6 +46,14 @@ class Evidence(NamedTuple):
     probe_side: float = 0.5  # the probe's share in normalising a score. The label has the rest
 
 
+class Expected(NamedTuple):
+    """What a front end knows of its scores that a store's own trials may be too few to show."""
+
+    drift: float = 0  # the most of its score that a true match loses in a new session, as a share
+    spread: float = 0  # of strangers' scores, if it is about the same on all data
+    bend: float = 0.87  # the power of log rarity by which their tail rises. 1 is an exponential
+
+
 class Samples(NamedTuple):
     """Examples of one kind of evidence, from which its whitening and its cohort are learned."""
 

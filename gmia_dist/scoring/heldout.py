@@ -25,6 +25,7 @@ class Trials(NamedTuple):
     owners: NDArray[np.uint64]  # of the probes
     probes: Floats  # their conditions
     kinds: NDArray[np.intp]  # SHORT, SINGLE or JOINED
+    copied: NDArray[np.bool_]
     apart: NDArray[np.bool_]  # whether a probe is known to be from another session than its label
     strangers: NDArray[np.bool_]  # whether the model has never met a probe's owner
 
@@ -67,7 +68,10 @@ def try_out(
     label_owners, norms = np.array(places, np.uint64), norms[:, : conditions.OF_LABELS]
     met = np.isin(owners, label_owners[norms[:, conditions.KNOWN] > 0])
     rows = rows[:, : conditions.OF_PROBES].copy()
-    return Trials(scores, label_owners, norms, owners, rows, kinds.astype(np.intp), apart, ~met)
+    copied = np.array([bool(probe[0].copy) for *_, probe in probes])
+    return Trials(
+        scores, label_owners, norms, owners, rows, kinds.astype(np.intp), copied, apart, ~met
+    )
 
 
 def _chosen(people: Background, chosen: NDArray[np.bool_]) -> Background:

@@ -9,6 +9,7 @@ from gmia_dist.cluster.tasks import Task
 from gmia_dist.scoring import calibration, heldout
 from gmia_dist.scoring.backend import SAMPLE_BYTES, Backend
 from gmia_dist.scoring.calibration import MIN_PEOPLE
+from gmia_dist.scoring.evidence import Expected
 from gmia_dist.scoring.heldout import FOLDS, Trials
 from gmia_dist.scoring.method import Model
 from gmia_dist.stages import background
@@ -43,13 +44,12 @@ def calibrate(
         chosen = background.sample(enrolled, 2 * (method.sample_bytes or SAMPLE_BYTES))
         fielded = [Task("calibrate", _try_out, method, model.task, chosen, tried)]
 
-    found, drift = lent and lent.calibration, method.front_end.drift
-    if rounds or fielded:
-        trials = job.wait("enroll", *rounds, *fielded)
-        if rounds:
-            found = calibration.calibrate(trials[: len(rounds)], drift, found)
-        if fielded:
-            found = calibration.calibrate(trials[-1:], 0, found)
+    found, expected = lent and lent.calibration, method.front_end.expected
+    trials = job.wait("enroll", *rounds, *fielded)
+    if rounds:
+        found = calibration.calibrate(trials[: len(rounds)], expected, found)
+    if fielded:  # these are from the field, and show for themselves what it does to scores
+        found = calibration.calibrate(trials[-1:], Expected(bend=expected.bend), found)
     return {"calibration": found, "needs": []}
 
 

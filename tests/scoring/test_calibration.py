@@ -2,11 +2,16 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from gmia_dist.scoring import calibration as fitting
 from gmia_dist.scoring import conditions
-from gmia_dist.scoring.calibration import calibrate
+from gmia_dist.scoring.evidence import Expected
 from gmia_dist.scoring.heldout import JOINED, SINGLE, Trials
 
 KNOWN, UNKNOWN = np.array([[0, 1]], "f4"), np.array([[0, 0]], "f4")
+
+
+def calibrate(rounds, earlier=None, **expected):
+    return fitting.calibrate(rounds, Expected(**expected), earlier)
 
 
 def probe(channel=0, length=10):
@@ -21,7 +26,7 @@ def gaussian(people=150, gap=3, centre=0, spread=1, known=True, kind=SINGLE, see
     owners, count = labels.repeat(10), 10 * people
     scores = np.random.default_rng(seed).normal(gap * (owners[:, None] == labels))
     norms, probes = (KNOWN if known else UNKNOWN).repeat(people, 0), probe(**made).repeat(count, 0)
-    flags = np.full(count, kind), np.zeros(count, bool), np.ones(count, bool)
+    flags = np.full(count, kind), *np.zeros((2, count), bool), np.ones(count, bool)
     return Trials((centre + spread * scores).astype("f4"), labels, norms, owners, probes, *flags)
 
 

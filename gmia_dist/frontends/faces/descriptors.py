@@ -69,13 +69,6 @@ def detail(images: Floats) -> Floats:
     return (band / contrast)[:, None]
 
 
-def framing(images: Floats) -> Floats:
-    """Where an image has marks, and how strong, as a row. It shows the crop, the lens and noise."""
-    logs = log_brightness(images)
-    marks = np.abs(logs - smooth(logs, 1.0))
-    return np.log(smooth(marks, 4.0, step=8).reshape(len(images), -1) + np.float32(FLAT_SLOPE / 10))
-
-
 def shade(band: Floats) -> Floats:
     """A `detail` map with some of the coarser shading put back, for the eye."""
     return 0.25 * band + np.sum([width * smooth(band, width) for width in (1, 2, 4)], axis=0)

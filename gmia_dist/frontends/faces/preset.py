@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gmia_dist.frontends.faces import patches
-from gmia_dist.frontends.faces.descriptors import framing, lines, mirror_lines, shade
+from gmia_dist.frontends.faces.descriptors import lines, mirror_lines, shade, smooth
 from gmia_dist.frontends.faces.grid import FaceGrid, as_images
 from gmia_dist.frontends.faces.registration import Registration
 from gmia_dist.presets import UNSUITED
 from gmia_dist.scoring.backend import whitening_of
-from gmia_dist.scoring.evidence import Evidence, Learned, Samples, Whiten
+from gmia_dist.scoring.evidence import Evidence, Expected, Learned, Samples, Whiten
 from gmia_dist.scoring.method import Background, Floats, Group, Model, unit_rows
 
 PEOPLE = 64  # that the background model is learned from
@@ -51,7 +51,7 @@ class Faces(FaceGrid, frozen=True, kw_only=True):
     """GMIA on each whitened patch of a person's texture and shape maps."""
 
     sample_bytes: ClassVar[int] = 32 << 20
-    drift: ClassVar[float] = 0.5
+    expected: ClassVar[Expected] = Expected(drift=0.5, bend=1)
 
     @property
     def evidence(self) -> Sequence[Evidence]:
@@ -63,9 +63,11 @@ class Faces(FaceGrid, frozen=True, kw_only=True):
         images, labels = _sample(background.groups)
         edges = lines(images)
         registration = Registration.learn(images, edges)
-        registered = registration.apply(images, edges)
-        texture, shape = patches.texture(images, edges), patches.shape(registered)
-        of_texture, of_shape = (patches.separation(each, labels) for each in (texture, shape))
+        texture = patches.texture(images, edges)
+        of_texture = patches.separation(texture, labels)
+        registered = registration.apply(images, edges, finely=of_texture < ALIGNED)
+        shape = patches.shape(registered)
+        of_shape = patches.separation(shape, labels)
 
         # Registration errs by a pixel or so under harsh light, which ruins texture. So texture goes
         # without it unless the corpus is unaligned.
@@ -84,7 +86,9 @@ class Faces(FaceGrid, frozen=True, kw_only=True):
             model[UNSUITED] = np.array([True])
 
         # A mirror image stands in for the same head turned, or lit, the other way.
-        mirrored = patches.shape(registration.apply(images[..., ::-1], mirror_lines(edges)))
+        mirrored = patches.shape(
+            registration.apply(images[..., ::-1], mirror_lines(edges), unaligned)
+        )
         return Learned(
             model,
             [Samples(texture, labels), Samples(np.hstack([shape, mirrored]), np.tile(labels, 2))],
@@ -95,8 +99,11 @@ class Faces(FaceGrid, frozen=True, kw_only=True):
         images = registered = as_images(group)
         edges = lines(images)
         if "templates" in model:
-            registered = Registration(model["templates"], model["regression"]).apply(images, edges)
-            if model["register_texture"].item():
+            registration = Registration(model["templates"], model["regression"])
+            registered = registration.apply(
+                images, edges, unaligned := model["register_texture"].item()
+            )
+            if unaligned:
                 images, edges = registered, lines(registered)
         return [patches.texture(images, edges), patches.shape(registered)]
 
@@ -104,7 +111,9 @@ class Faces(FaceGrid, frozen=True, kw_only=True):
         return patches.best_shifts(probes, signatures) if kind else probes @ signatures.T
 
     def traits(self, groups: Sequence[Group]) -> Floats:
-        return framing(np.stack([as_images(group).mean(axis=0) for group in groups]))
+        """The coarse lines of each one's first image, which show how it is framed."""
+        images = as_images([group[0] for group in groups])
+        return unit_rows(smooth(lines(images), width=2.5, step=4).reshape(len(groups), -1))
 
     def picture(self, signature: Floats, model: Model) -> Floats:
         """The mutual face: the signature's detail, with its whitening undone."""

@@ -64,16 +64,18 @@ class Registration(NamedTuple):
         basis = np.stack([*slopes, sharp]).reshape(len(NUDGE) + 1, -1)
         return cls(_in_every_pose(average), np.linalg.pinv(basis, rtol=1e-3))
 
-    def poses(self, images: Floats, edges: Floats) -> Floats:
+    def poses(self, images: Floats, edges: Floats, finely: bool = True) -> Floats:
         """The pose of each image, given their `lines`."""
         poses = _search(_outlines(edges), self.templates)
+        if not finely:
+            return poses
         fit = lines(undo(images, poses)).reshape(len(images), -1) @ self.regression
         nudges = fit[:, :-1] / np.maximum(fit[:, -1:], MIN_LIKENESS)
         return poses + np.clip(nudges, -MAX_NUDGES, MAX_NUDGES) * NUDGE
 
-    def apply(self, images: Floats, edges: Floats) -> Floats:
-        """The images, moved onto the average face."""
-        return undo(images, self.poses(images, edges))
+    def apply(self, images: Floats, edges: Floats, finely: bool) -> Floats:
+        """The images, moved onto the average face. Shape can do without the last pixel."""
+        return undo(images, self.poses(images, edges, finely))
 
 
 def undo(maps: Floats, poses: Floats) -> Floats:

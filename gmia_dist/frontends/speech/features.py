@@ -22,6 +22,7 @@ SILENT = BANDS**0.5 * np.log(FLOOR) + 1  # the first cepstrum, below which a fra
 NOISE_TAKEN = 2  # times a band's noise, which `denoised` subtracts
 NOISE_LEFT = 0.1  # of a band's power that stays in any case
 NOISE_FLOOR = 0.05  # of a band's mean level
+WIDEBAND = (2, 5)  # log power of the top bands over the floor: none, and clearly some
 TRAIT_ROWS = 64  # that are enough to tell a channel by
 
 LONG_FRAME = 4096  # samples
@@ -77,10 +78,20 @@ def denoised(cepstra: Floats) -> Floats:
 
 
 def traits_of(rows: Floats) -> Floats:
-    """The mean and the spread of each cepstrum in speech, which channels change most."""
-    cepstra, speech = cepstra_of(rows[:: -(-len(rows) // TRAIT_ROWS)])
-    spoken = cepstra[speech]
-    return np.concatenate([spoken.mean(axis=0), spoken.std(axis=0)])
+    """For each of 16 bands: its noise, its middle and its peak level, and how fast sounds end."""
+    cepstra, _ = cepstra_of(rows[:: -(-len(rows) // TRAIT_ROWS)])
+    cosines = _mel_transform()[1].reshape(16, -1, CEPSTRA).mean(axis=1)
+    bands = cosines @ cepstra[cepstra[:, 0] > SILENT].T
+    falls = np.minimum(np.diff(bands, prepend=bands[:, :1]), 0)
+    levels = np.sort(bands)[:, bands.shape[1] * np.array([1, 5, 9]) // 10]
+    return np.append(levels, np.log(np.sqrt(np.vecdot(falls, falls) / falls.shape[1]) + 0.02))
+
+
+def wideband(rows: Floats) -> float:
+    """1 if the speech has sound above the telephone's band, and 0 if it has none."""
+    cepstra, speech = cepstra_of(rows)
+    lift = (_mel_transform()[1][-10:] @ cepstra[speech].mean(axis=0)).mean() - np.log(FLOOR)
+    return float(np.interp(lift, WIDEBAND, (0, 1)))
 
 
 def spectra_of(rows: Floats, pooled: int) -> Floats:

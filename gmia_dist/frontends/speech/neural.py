@@ -20,7 +20,7 @@ from gmia_dist.frontends.speech.features import BINS
 from gmia_dist.frontends.speech.speaker_network import Precision, SpeakerNetwork
 from gmia_dist.frontends.vectors import EMBEDDINGS
 from gmia_dist.scoring.cohort import MIN_COHORT
-from gmia_dist.scoring.evidence import Evidence, Learned, Samples, Whiten
+from gmia_dist.scoring.evidence import Evidence, Expected, Learned, Samples, Whiten
 from gmia_dist.scoring.method import Background, Floats, Group, Model, unit_rows
 from gmia_dist.scoring.whitening import label_means
 
@@ -52,7 +52,7 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
     enroll_settings: ClassVar[tuple[str, ...]] = ("spectrum_weight", "whiten")
     sample_bytes: ClassVar[int] = 32 << 20
     turn_rows: ClassVar[int] = 1
-    drift: ClassVar[float] = 0.5
+    expected: ClassVar[Expected] = Expected(drift=0.5)
     label_bytes: ClassVar[int] = 16 << 20  # about five hours
 
     @property

@@ -27,13 +27,14 @@ from gmia_dist.frontends.speech.features import (
     spectra_of,
     to_rows,
     traits_of,
+    wideband,
 )
 from gmia_dist.frontends.speech.presence import spoken
 from gmia_dist.frontends.speech.sounds import DIMENSIONS
 from gmia_dist.frontends.speech.voices import CHANNELS
 from gmia_dist.media.audio import read_audio
 from gmia_dist.scoring.conditions import channel_of
-from gmia_dist.scoring.evidence import Evidence, Learned, Samples, Whiten
+from gmia_dist.scoring.evidence import Evidence, Expected, Learned, Samples, Whiten
 from gmia_dist.scoring.method import Background, Floats, Group, Model, unit_rows
 from gmia_dist.scoring.whitening import label_means
 from gmia_dist.synthetic.channels import simulate
@@ -44,7 +45,8 @@ CHAINS = {
     "room": ("room", "room", "room noise"),
 }
 # How far each voice part, and the spectrum, counts for a probe from each channel.
-VOICE_SHARES, SPECTRUM_SHARES = ((0.7, 0, 0.35), (0.1, 1, 0), (0.2, 0, 0.75)), (1.25, 0, 0)
+VOICE_SHARES, SPECTRUM_SHARES = ((0.6, 0, 0.35), (0.2, 1, 0), (0.3, 0, 0.75)), (1.5, 0, 0)
+WIDEBAND_OFFSET = 1.7  # the voice parts of wideband audio are so sure that a spectrum needs more
 COPIED = 60  # segments of a label that are copied through each channel
 ROWS = 128  # in the problem of the spectrum, about: more speech makes longer stretches
 FAINT = 0.02  # of the largest share of speech in a row, below which a spectrum is a pause
@@ -66,7 +68,7 @@ class Speech(FrontEnd, frozen=True, kw_only=True):
     sample_bytes: ClassVar[int] = 192 << 20  # about 140 minutes, copies included
     label_bytes: ClassVar[int] = 64 << 20
     turn_rows: ClassVar[int] = 12
-    drift: ClassVar[float] = 0.75
+    expected: ClassVar[Expected] = Expected(drift=0.75, spread=1.6, bend=0.82)
     hertz: ClassVar[float | None] = RATE / 2
 
     @property
@@ -86,7 +88,7 @@ class Speech(FrontEnd, frozen=True, kw_only=True):
             closest=60 * self.cohort,
             fusion="bonus",
             weight=self.spectrum_weight,
-            offset=1.5,
+            offset=1.3,
             by_channel=SPECTRUM_SHARES,
         )
         return *parts, spectrum
@@ -112,7 +114,9 @@ class Speech(FrontEnd, frozen=True, kw_only=True):
         halves = [spectra_of(excerpts[at], -(-len(excerpts[at]) // 2))[:, 1:] for at in own]
         spectra, owners = np.concatenate(halves), np.repeat(labels[own], list(map(len, halves)))
         model["usual_spectrum"] = label_means(spectra, owners).mean(axis=0)
-        return Learned(model, [*samples, Samples(spectra - model["usual_spectrum"], owners)])
+        samples.append(Samples(spectra - model["usual_spectrum"], owners))
+        wide = np.mean([wideband(excerpts[at]) for at in own[:: -(-len(own) // 64)]])
+        return Learned(model, samples, [0] * len(CHANNELS) + [WIDEBAND_OFFSET * wide])
 
     def problems(self, group: Group, model: Model) -> list[Floats]:
         heard = [[r.segments for r in group if channel_of(r) == name] for name in CHANNELS]

@@ -27,7 +27,7 @@ PRIOR_FRAMES = 150  # the weight of the pooled covariance in each class's own
 SHRINKAGE = 0.05  # of a class's covariance, as a fraction of its mean eigenvalue
 RELEVANCE = 10  # frames at which a class's offset is half trusted
 EVENNESS = 0.75  # 1 gives all classes that were heard one weight, 0 weighs them by their frames
-LIFT = 0.35  # the power of its variance between speakers, by which a combination of classes counts
+LIFT = 0.5  # the power of its variance between speakers, by which a combination of classes counts
 
 
 def speech_frames(rows: Floats, denoise: bool = False) -> Floats:

@@ -17,7 +17,7 @@ from gmia_dist.scoring.method import Floats, Model, unit_rows
 Numbers = NDArray[np.intp]
 
 CHANNELS = ("", "line", "room")  # of the parts
-ROOM = CHANNELS.index("room")
+LINE, ROOM = 1, 2
 ROWS = 48  # of each channel in a GMIA problem, about: more speech makes longer stretches
 DENOISED = 240  # segments of the originals that join the copies, about
 
@@ -29,7 +29,8 @@ def learn(
 
     def offsets(chosen: NDArray[np.bool_], denoise: bool) -> tuple[Sounds, Floats]:
         frames = [speech_frames(excerpts[at], denoise) for at in np.flatnonzero(chosen).tolist()]
-        sounds = Sounds.learn([frames[at] for at in np.flatnonzero(channels[chosen] == 0)], classes)
+        teaching = np.flatnonzero(channels[chosen] < (ROOM if denoise else LINE))
+        sounds = Sounds.learn([frames[at] for at in teaching], classes)
         sums = np.concatenate([sounds.sums(each, each.shape[1]) for each in frames])
         return sounds, sounds.offsets(sums, sums[..., -1])
 
