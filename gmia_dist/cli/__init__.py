@@ -30,6 +30,9 @@ class _Commands(click.Group):
         return list(self.commands)  # in the order of the workflow
 
     def invoke(self, ctx: click.Context) -> Any:
+        from gmia_dist.cluster.memory import keep_freed
+
+        keep_freed()
         # Most of a short command is imports, whose objects the collector would visit again and
         # again, and once more at exit.
         gc.set_threshold(COLLECT_EVERY)

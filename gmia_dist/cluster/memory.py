@@ -1,4 +1,4 @@
-"""What a worker's C library does with freed memory. Only glibc needs telling."""
+"""What the C library does with freed memory, in processes that are ours. Only glibc needs telling."""
 
 import ctypes
 import platform
@@ -18,8 +18,16 @@ def release_freed() -> None:
         _GLIBC.malloc_trim(0)
 
 
-def reuse_freed(worker: Any) -> None:
+def keep_freed() -> None:
     """Left alone, glibc faults NumPy's temporaries in afresh, which takes half as long again."""
+    if _GLIBC:
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, BLOCK_BYTES)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, KEPT_BYTES)
+        _GLIBC.mallopt(_M_ARENA_MAX, 1)  # Zarr's threads reuse what the task's has freed
+
+
+def reuse_freed(worker: Any) -> None:
+    """Have a worker keep freed memory, unless it nears its limit."""
     from tornado.ioloop import PeriodicCallback
 
     limit = worker.memory_manager.memory_limit
@@ -28,8 +36,5 @@ def reuse_freed(worker: Any) -> None:
         if limit and worker.monitor.get_process_memory() > CROWDED * limit:
             release_freed()
 
-    if _GLIBC:
-        _GLIBC.mallopt(_M_MMAP_THRESHOLD, BLOCK_BYTES)
-        _GLIBC.mallopt(_M_TRIM_THRESHOLD, KEPT_BYTES)
-        _GLIBC.mallopt(_M_ARENA_MAX, 1)  # Zarr's threads reuse what the task's has freed
-        worker.periodic_callbacks["relieve"] = PeriodicCallback(relieve, CHECK_MS)
+    keep_freed()
+    worker.periodic_callbacks["relieve"] = PeriodicCallback(relieve, CHECK_MS)

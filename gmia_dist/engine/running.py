@@ -159,7 +159,8 @@ def bring_up(job: Job, result: str, asked: bool = False) -> None:
 def _timed(job: Job, stage: str, began: float) -> Iterator[None]:
     before = dict(job.state.published)
     yield
-    release_freed()
+    if not job.runner.in_process:  # a large job, whose next stage may need the memory
+        release_freed()
     if job.state.published != before:
         job.state.seconds[stage] = round(time.perf_counter() - began, 3)
 

@@ -128,10 +128,12 @@ def erase(job: Job, labels: list[str]) -> Erased:
     gallery = StoredGallery.published(store, state) if "gallery" in published else None
     enrolled = store.get(gallery.path, "label")["label"] if gallery else np.empty(0, object)
     before = _added(job)
-    present = set(map(clean_label, {*listed, *enrolled, *before.get("label", ())}))
-    absent = set(labels) - present - set(state.removed)  # of whom a kept model may have rows
+    present = np.concatenate([listed, enrolled, before.get("label", enrolled[:0])])
+    named = set(map(clean_label, present[among(present, labels)]))
+    absent = set(labels) - named - set(state.removed)  # of whom a kept model may have rows
     if unknown := [each for each in absent if not (gallery and _forgetting(gallery, [each]))]:
-        close = get_close_matches(min(unknown), sorted(present)[:10_000]) or sorted(present)
+        known = sorted(set(present))
+        close = get_close_matches(min(unknown), known[:10_000]) or known
         raise InputError(
             f"{store.url} has no label {min(unknown)!r}, so nobody was removed. "
             f"It has, for instance: {some(close, 3)}"

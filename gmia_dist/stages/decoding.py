@@ -2,9 +2,11 @@
 
 import io
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -23,6 +25,7 @@ from gmia_dist.store.store import Store, Table
 
 FETCH_BYTES = 32 << 20  # of files that are held at once; a larger file is streamed
 FETCH_FILES = 64
+PART_BYTES = 32 << 20  # after which another is begun, since erasing a person rewrites a whole one
 UNREADABLE = "cannot be read: "  # how the problem begins where the fault is storage's
 
 # What became of one recording. A part keeps the numbers of its own, as the attribute `receipts`.
@@ -52,10 +55,10 @@ def hash_files(urls: Sequence[str], sizes: Sequence[int]) -> list[int]:
 
 
 def extract(reader: Reader, extraction: str, batch: Table) -> Receipts:
-    """Write the batch's segments to a new part, or to one for each width if widths differ."""
+    """Write the batch's segments to new parts. Those of another width go to parts of their own."""
     receipts = blank_receipts(len(batch["url"]))
     receipts["file"], receipts["size"] = batch["file"], batch["size"]
-    writers: dict[int, RowWriter] = {}
+    writers: dict[int, list[RowWriter]] = defaultdict(list)
     with ExitStack() as stack:
         shared: dict[str, BinaryIO] = {}  # files of several recordings, which stay open a while
         for run in batches(batch["size"] * ~batch["shared"], FETCH_BYTES, FETCH_FILES):
@@ -72,7 +75,7 @@ def extract(reader: Reader, extraction: str, batch: Table) -> Receipts:
                         _write(reader.store, writers, blocks, receipt)
                     except Exception as error:
                         note(error)
-    for writer in writers.values():
+    for writer in chain(*writers.values()):
         close_part(writer, receipts)
     return receipts
 
@@ -163,13 +166,15 @@ def _note(url: str, receipt: Any, may_be_gone: bool, error: Exception) -> None:
 
 
 def _write(
-    store: Store, writers: dict[int, RowWriter], blocks: Iterator[Floats], receipt: Any
+    store: Store, writers: dict[int, list[RowWriter]], blocks: Iterator[Floats], receipt: Any
 ) -> None:
     digest, rows = xxhash.xxh3_128(), 0
     for block in blocks:
-        rows, width = rows + len(block), block.shape[1]
-        writer = writers[width] = writers.get(width) or new_part(store)
-        writer.append(block)
+        own = writers[width := block.shape[1]]
+        if not own or (not rows and own[-1].rows * width * 4 >= PART_BYTES):
+            own.append(new_part(store))
+        (writer := own[-1]).append(block)
+        rows += len(block)
         digest.update(block.data)
     receipt["part"], receipt["row"], receipt["count"] = writer.path, writer.rows - rows, rows
     receipt["width"], receipt["digest"] = width, digest.intdigest() >> 64

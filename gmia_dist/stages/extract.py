@@ -76,7 +76,6 @@ def entries_of(
     """
     work = _work(job, recordings, known)
     receipts = _receipts(job, work, known)
-    release_freed()
     width = width or _usual_width(receipts, recordings["role"])
     for row in np.flatnonzero((receipts["count"] > 0) & (receipts["width"] != width)):
         odd = receipts[row]
@@ -209,7 +208,6 @@ def _decode(job: Job, work: Table, rows: Rows, receipts: Receipts) -> None:
                 receipts[pieces[number]] = found
         return crashed
 
-    release_freed()
     sent = {name: column for name, column in work.items() if name not in ("order", "cost")}
     job.runner.expect(2 * (work["cost"][rows] + FILE_BYTES).sum())
     if not work["copy"][rows[0]]:
@@ -224,6 +222,8 @@ def _decode(job: Job, work: Table, rows: Rows, receipts: Receipts) -> None:
     for piece in suspects:  # alone on the cluster, since a task dies with its neighbour too
         if crashing([piece]):
             receipts["problem"][piece], receipts["retry"][piece] = CRASH, True
+    if not job.runner.in_process:
+        release_freed()
 
 
 def _runs(job: Job, sizes: NDArray[np.number]) -> list[slice]:

@@ -133,14 +133,16 @@ def findings(recordings: Recordings, entries: Table, main: Index | None) -> dict
     def column(name: str) -> NDArray[Any]:
         return entries[name] if name in entries else recordings[name][entries["recording"]]
 
-    used, enrolled, groups = entries["count"] > 0, column("role") == "enroll", column("group")
+    used, enrolled = entries["count"] > 0, column("role") == "enroll"
+    emptied = set(column("group")[enrolled & ~used]) if not used.all() else set()
+    emptied -= set(column("group")[enrolled & used]) if emptied else set()
     probed = recordings.trials is None and (column("role") == "probe").any()
     names = ("name", "role", "label", "url", "start", "end", "channel", "count", "digest", "id")
     own = {name: column(name) for name in (names if probed else ())}
     return census(column("label"), column("role")) | {
         "segments": int(entries["count"].sum()),
         "skipped": int((~used).sum()),
-        "emptied": sorted(set(groups[enrolled & ~used]) - set(groups[enrolled & used])),
+        "emptied": sorted(emptied),
         "duplicates": _duplicates(own, main or own) if probed else [],
     }
 

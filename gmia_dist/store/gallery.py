@@ -17,7 +17,7 @@ from gmia_dist.store.layout import SEEN, State
 from gmia_dist.store.store import Store
 
 PROBE_BYTES = 128 << 20  # of one probe's segments that are used: over an hour of speech
-TILE_BYTES = 16 << 20  # small parts are joined up to this, so that matrix products stay large
+TILE_BYTES = 8 << 20  # small parts are joined up to this, so that matrix products stay large
 
 Tile = tuple[Floats, Floats]  # the signatures and the norms of some labels
 

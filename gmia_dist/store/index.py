@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Any
 
 import msgspec
@@ -29,11 +29,13 @@ class Recordings:
 
     def __init__(self, store: Store, paths: Sequence[str], rows: Rows | None = None) -> None:
         self.store, self.paths, self.rows = store, list(paths), rows
+        self._read: list[NDArray[Any]] = []
         self._columns: Table = {}
 
     def __getitem__(self, column: str) -> NDArray[Any]:
         if column not in self._columns:
             found = [self.store.get(path, column)[column] for path in self.paths]
+            self._read += found  # so that the store gives them to others without reading again
             whole = found[0] if len(found) == 1 else np.concatenate(found)
             own = whole if self.rows is None else whole[self.rows]
             if column == "group":  # most are labels, and can share their memory
@@ -180,7 +182,8 @@ class Index:
 
 def among(texts: NDArray[Any], labels: Collection[str]) -> NDArray[np.bool_]:
     """Which texts are one of these labels. Format 1 kept labels as their sources spelled them."""
-    return places(texts, [each for each in set(texts) if clean_label(each) in labels]) >= 0
+    odd = [each for each in set(filterfalse(str.isascii, texts)) if clean_label(each) in labels]
+    return places(map(str.strip, texts), [*labels, *map(str.strip, odd)]) >= 0
 
 
 def coded(texts: NDArray[Any]) -> tuple[NDArray[Any], Rows]:

@@ -1,8 +1,8 @@
 """Reading the segments of groups of recordings."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,7 @@ class Selection:
         """Read the recordings, by group."""
         about = (self.entries[name].tolist() for name in Recording._fields[1:])
         recordings = list(map(Recording, self.read(), *about))
-        return [recordings[first:last] for first, last in pairwise(self.bounds.tolist())]
+        return [recordings[first:last] for first, last in itertools.pairwise(self.bounds.tolist())]
 
     def read(self) -> list[Floats]:
         """The segments of each recording. Neighbours are fetched together."""
@@ -107,8 +107,8 @@ def ranks(sizes: Rows) -> Rows:
 
 def places(names: Iterable[Any], among: Iterable[Any]) -> Rows:
     """The position of each name among these, or -1."""
-    positions = {name: position for position, name in enumerate(among)}
-    return np.fromiter((positions.get(name, -1) for name in names), np.int64)
+    positions = dict(zip(among, itertools.count()))
+    return np.fromiter(map(positions.get, names, itertools.repeat(-1)), np.int64)
 
 
 def batches(sizes: Sequence[float] | NDArray[Any], limit: float, most: int) -> list[slice]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import msgspec
 import numpy as np
@@ -41,6 +42,7 @@ class Store(Files):
         super().__init__(location)
         # Groups that a migration made, as arrays and attributes. Only a writer stores them.
         self.migrated: dict[str, tuple[Table, dict[str, Any]]] = {}
+        self._in_use = WeakValueDictionary[tuple[str, str], NDArray[Any]]()
 
     # The root
 
@@ -170,7 +172,11 @@ class Store(Files):
                 _, dtype, _, default = declared[name]
                 value = np.array(default, object if dtype == "string" else dtype)
                 return np.broadcast_to(value, self.length(path))
-            return self.array(f"{path}/{name}").whole()
+            if (values := self._in_use.get((path, name))) is None:
+                values = self.array(f"{path}/{name}").whole()
+                if path.startswith(("recordings/", "galleries/")):  # which nobody writes to
+                    self._in_use[path, name] = values
+            return values
 
         return dict(zip(names or stored, self.each(read, names or stored), strict=True))
 
