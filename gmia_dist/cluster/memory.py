@@ -1,4 +1,4 @@
-"""What the C library does with freed memory, in processes that are ours. Only glibc needs telling."""
+"""What the C library does with freed memory, in our own processes. Only glibc needs telling."""
 
 import ctypes
 import platform
