@@ -16,7 +16,7 @@ from gmia_dist.stages import review
 from gmia_dist.stages.enroll import copy_signatures
 from gmia_dist.stages.job import Job
 from gmia_dist.stages.reading import keep_networks
-from gmia_dist.store.layout import ADDED, State
+from gmia_dist.store.layout import ADDED, COPY, State
 from gmia_dist.store.store import Store
 
 logger = logging.getLogger("gmia_dist")
@@ -123,8 +123,10 @@ def advance(job: Job, first: str, last: str, options: RunOptions) -> None:
     for result, step in steps.items():
         with _timed(job, step.stage, time.perf_counter()):
             bring_up(job, result, asked=STAGES.index(step.stage) >= STAGES.index(first))
-    galleries = [state.published.get("gallery") for state in (job.seen, job.state)]
-    models = {job.store.attributes(path)["model_id"] for path in galleries if path}
+    before, after = (state.published.get("gallery") for state in (job.seen, job.state))
+    if after and not before and job.store.is_whole(COPY):  # all that a repair left of the gallery
+        before = COPY
+    models = {job.store.attributes(path).get("model_id") for path in (before, after) if path}
     job.commit()
     if len(models) > 1:
         logger.warning(

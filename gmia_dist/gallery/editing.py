@@ -90,6 +90,8 @@ def remove(store: Location, labels: str | Iterable[str]) -> Edited:
     """Erase people: their segments, channel copies, signature, cohort rows, and all scores."""
     listed = labels if np.iterable(labels) and not isinstance(labels, str) else [labels]
     gone = sorted({clean_label(str(label)) for label in listed})
+    if not gone or "" in gone:
+        raise InputError("name the labels to remove. A label cannot be empty")
     with ExitStack() as stack:
         job = _when_free(stack, lambda: open_job(store, {}))
         current = [each for each in ("index", "gallery", "search") if is_current(job.state, each)]

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from gmia_dist.errors import InputError
-from gmia_dist.locations import locate, open_file
+from gmia_dist.locations import is_url, locate, open_file
 from gmia_dist.media.sound import MAX_CHANNELS
 from gmia_dist.media.view import COLUMNS, View
 from gmia_dist.stages.reading import views
@@ -67,16 +67,21 @@ def inputs(given: Given, medium: str | None, view: View) -> Iterator[Input]:
 def _named(name: str, medium: str | None) -> Iterator[Input]:
     if (part := PART.fullmatch(name)) and not os.path.exists(name):  # noqa: PTH110
         yield Input(name, locate(part[1]), _view(name, part[2]))
-    elif (listed := name.lower().endswith(LISTS)) or os.path.isdir(locate(name)):  # noqa: PTH112
+    elif (listed := name.lower().endswith(LISTS)) or _is_folder(name):
         from gmia_dist.corpus import read_corpus
 
         rows = read_corpus(name, medium=medium, role="probe").recordings
-        folder = "" if listed else f"{Path(name)}/"
+        folder = "" if listed else f"{name.rstrip('/') if is_url(name) else Path(name)}/"
         parts = views({column: rows[column].to_numpy() for column in COLUMNS})
         for own, url, view in zip(rows["name"], rows["url"], parts, strict=True):
             yield Input(folder + own, url, view)
     else:
         yield Input(name, locate(name), View())
+
+
+def _is_folder(name: str) -> bool:
+    """A URL says so by its last slash, which saves a request for each file."""
+    return name.endswith("/") if is_url(locate(name)) else os.path.isdir(locate(name))  # noqa: PTH112
 
 
 def _view(name: str, text: str) -> View:

@@ -135,7 +135,7 @@ def summarise(store: Store, state: State) -> Summary:
     if gallery := found.get("gallery"):
         summary.signatures, summary.model_id = gallery["labels"], gallery["model_id"]
         summary.calibrated = gallery["calibration"] is not None
-        if doubts := gallery.get("doubts"):
+        if (doubts := gallery.get("doubts")) and index:
             enrolled = Index(store, state.published["index"])
             summary.doubts = [Doubt(*each) for each in enrolled.marked(doubts, "enroll")]
         if "model" in gallery and UNSUITED in store.attributes(gallery["model"])["arrays"]:

@@ -58,7 +58,7 @@ def add_recordings(job: Job, label: str, given: Sequence[tuple[str, str, View]])
         """The entries of all that was ever added for this label, whose copies are chosen anew."""
         published[ADDED] = _put_added(store, table)
         own = Recordings(store, [published[ADDED]]).where(table["label"] == label)
-        found = extract.entries_of(job, own, known, old.attributes["width"] if old else 0)
+        found, _ = extract.entries_of(job, own, known, old.attributes["width"] if old else 0)
         found["recording"] += offset
         return found
 

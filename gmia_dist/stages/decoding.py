@@ -145,15 +145,16 @@ def content_of(file: BinaryIO) -> int:
 def _note(url: str, receipt: Any, may_be_gone: bool, error: Exception) -> None:
     """Note a problem of one file. That of storage or of the machine ends the job."""
     cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
-    away = is_url(url) or isinstance(error, FileNotFoundError)
+    gone = isinstance(error, FileNotFoundError)
+    away = not may_be_gone if gone else is_url(url)
     if isinstance(error, UnusableError | MissingExtraError):
         receipt["problem"], receipt["retry"] = str(error), isinstance(error, MissingExtraError)
     elif isinstance(error, GmiaError):
         raise error
-    elif isinstance(error, OSError) and (may_be_gone or not away):
+    elif isinstance(error, OSError) and not away:
         receipt["problem"], receipt["retry"] = UNREADABLE + cause, True
     elif away and not isinstance(error, MemoryError):
-        now = "is gone" if isinstance(error, FileNotFoundError) else f"now: {cause}"
+        now = "is gone" if gone else f"now: {cause}"
         raise InputError(
             f"{url} was there when it was scanned, and {now}.\n"
             "Nothing is lost. Run again once the corpus can be reached, or on what is left of it."

@@ -1,5 +1,6 @@
 """Extract: recordings become segments in parts. Only bytes that the store lacks are decoded."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -23,6 +24,8 @@ from gmia_dist.store.layout import ADDED, KINDS
 from gmia_dist.store.segments import Rows, batches, places, take
 from gmia_dist.store.store import Table, fingerprint
 
+logger = logging.getLogger("gmia_dist")
+
 BATCH_BYTES = (1 << 18, 128 << 20)  # of files for one task: at least, at most
 BATCH_FILES = 4000
 BATCHES_FOR_A_THREAD = 6  # so that no worker is left with a long last task
@@ -41,9 +44,9 @@ def extract(job: Job, result: str = "index") -> str:
     before = job.index(result) if result in job.state.published else None
     width = job.index().attributes["width"] if result == "search" else 0
     check = partial(review.refuse_losses, job, recordings, before)
-    entries = entries_of(job, recordings, _known(job, before), width, check)
+    entries, missed = entries_of(job, recordings, _known(job, before), width, check)
     compact(job, entries, set(entries["part"]))
-    retries = entries["retry"].sum() + (~recordings.stamped).sum()
+    retries = missed + entries["retry"].sum() + (~recordings.stamped).sum()
     del recordings, check
     return put_index(job, result, entries, int(retries))
 
@@ -69,8 +72,8 @@ def entries_of(
     known: Receipts,
     width: int,
     check: Callable[[Receipts], None] | None = None,
-) -> Receipts:
-    """An entry for each recording, followed by those of its channel copies.
+) -> tuple[Receipts, int]:
+    """An entry for each recording and its channel copies, and how many copies are still to make.
 
     Rows must have `width` values, or with 0 as many as most do. `check` sees the recordings' own.
     """
@@ -91,10 +94,12 @@ def entries_of(
     copies = _receipts(job, wanted, known)
     copies["recording"], copies["copy"] = receipts["recording"][origins], kinds
     made = (copies["count"] > 0) & (copies["id"] == receipts["id"][origins])  # or it has changed
+    if missed := int((copies["retry"] & ~wanted["added"]).sum()):
+        logger.warning("%d channel copies wait for files that cannot be read now", missed)
     if not made.any():
-        return receipts
+        return receipts, missed
     entries = np.concatenate([receipts, copies[made]])
-    return entries[np.argsort(entries["recording"], kind="stable")]
+    return entries[np.argsort(entries["recording"], kind="stable")], missed
 
 
 def put_index(

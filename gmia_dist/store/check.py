@@ -101,7 +101,9 @@ def _remove(store: Store, state: State, lost: set[str]) -> None:
     needs = {path: set(_needs(store, path)) for path in _finished(store) - lost}
     while more := {path for path, needed in needs.items() if needed & lost} - lost:
         lost |= more
-    state.unpublish(*[name for name, path in state.published.items() if path in lost])
+    gone = {name for name, path in state.published.items() if path in lost}
+    # Scores are read beside the index of their probes. Their blocks stay, and are taken up again.
+    state.unpublish(*gone, *["scores", "metrics"] * bool(gone & {"index", "search"}))
     # Removal comes first: a damaged object that was only unpublished would be taken up again.
     for path in lost:
         store.remove(path)

@@ -89,7 +89,9 @@ class Lock:
     def _announce(self) -> None:
         me = psutil.Process()
         claim = Claim(socket.gethostname(), me.pid, me.create_time(), time.time() + LEASE_S)
-        self.store.write(self.path, msgspec.json.encode(claim))
+        with suppress(StoreError):  # a writer that leaves may take the folder from under us
+            return self.store.write(self.path, msgspec.json.encode(claim))
+        return self.store.write(self.path, msgspec.json.encode(claim))
 
     def _keep(self) -> None:
         while not self._released.wait(LEASE_S / 6):

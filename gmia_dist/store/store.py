@@ -60,9 +60,10 @@ class Store(Files):
             "Name a store, or a path that does not exist yet."
         )
         if (root := self.read("zarr.json")) is None:
-            if self.fs.isfile(self.url) or not all(map(_is_leftover, self.list(""))):
+            if not self.fs.isfile(self.url) and all(map(_is_leftover, self.list(""))):
+                return None
+            if (root := self.read("zarr.json")) is None:  # or another writer has just made it
                 raise foreign
-            return None
         try:
             stored = checked(root)["attributes"][ROOT_ATTRIBUTE]
             if stored["format"] > FORMAT:

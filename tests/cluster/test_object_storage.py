@@ -15,7 +15,7 @@ from gmia_dist.store.store import Store
 from gmia_dist.synthetic.voices import write_voices
 from tests.cluster import s3
 from tests.cluster.harness import Cluster, assert_same_results, command
-from tests.corpora import write_folder
+from tests.corpora import rows_of, write_folder
 
 CORPUS, STORE = "s3://bucket/voices", "s3://bucket/voices.zarr"
 CREDENTIALS = (s3.CLIENT_KEY, s3.WORKER_KEY, s3.SECRET, s3.TOKEN)
@@ -152,6 +152,20 @@ def test_a_store_named_like_a_pattern_or_made_in_an_empty_folder_keeps_to_itself
         gmia_dist.run(corpus, stores[1], settings={"lam": lam})
     assert bucket.find(stores[0]) == theirs
     assert len(Store(stores[1]).objects("galleries")) == 1
+
+
+def test_people_are_added_found_and_erased_there(bucket, tmp_path):
+    store, inbox = "s3://bucket/live.zarr", "s3://bucket/inbox/"
+    bucket.put(str(write_folder(tmp_path / "new", "n", 2) / "n"), inbox[:-1], recursive=True)
+    gmia_dist.run(write_folder(tmp_path / "c", "ab", 2), store)
+    assert gmia_dist.add(store, "n", inbox).recordings == 2
+    found = [(r.file, r.candidates[0].label) for r in gmia_dist.identify(store, inbox).results]
+    assert found == [(f"{inbox}0.npy", "n"), (f"{inbox}1.npy", "n")]
+    bucket.rm(inbox, recursive=True)
+    gmia_dist.remove(store, "a")
+    assert rows_of("a", 0)[0].tobytes() not in b"".join(bucket.cat(bucket.find(store)).values())
+    gmia_dist.enroll(store)
+    assert gmia_dist.Gallery(store).labels == ["b", "n"]
 
 
 def test_a_token_that_expires_during_a_run_publishes_nothing(bucket, server, tmp_path):

@@ -8,7 +8,8 @@ import pytest
 
 import gmia_dist
 from gmia_dist.errors import GmiaError, InputError
-from gmia_dist.store.index import hashed
+from gmia_dist.stages import decoding, extract
+from gmia_dist.store.index import Index, hashed
 from gmia_dist.store.store import Store
 from gmia_dist.synthetic.voices import write_voices
 from tests.corpora import files_of, rows_of, save, write_folder, write_manifest, write_protocol
@@ -93,7 +94,9 @@ def test_an_edit_after_a_repair_keeps_those_who_were_added(tmp_path, lost):
     store = tmp_path / "s.zarr"
     for label in "abc":
         gmia_dist.add(store, label, rows_of(label, 0), preset="vectors")
+    gmia_dist.evaluate(store)
     repair(store, *lost)
+    assert gmia_dist.info(store).scores is None
     if "gallery" in lost:
         assert gmia_dist.add(store, "d", rows_of("d", 0)).signatures == 4
     gmia_dist.remove(store, "a")
@@ -201,3 +204,40 @@ def test_a_new_gallery_outlives_a_first_add_that_failed(tmp_path):
         list(pool.map(lambda label: gallery.add(label, rows_of(label, 0)), "abc"))
     assert gallery.labels == ["a", "b", "c"]
     np.testing.assert_equal(segments(store), dict.fromkeys("abc", 3))
+
+
+@pytest.mark.parametrize("labels", [[], " ", ["a", ""]])
+def test_no_label_is_not_everybody_without_one(made, labels):
+    with pytest.raises(InputError, match="cannot be empty"):
+        gmia_dist.remove(made[1], labels)
+
+
+def test_a_kept_model_that_a_repair_costs_is_not_replaced_in_silence(made, caplog):
+    corpus, store = made
+    kept = gmia_dist.run(write_folder(corpus, "g"), store, keep_model=True).model_id
+    repair(store, "gallery")
+    assert gmia_dist.run(corpus, store).model_id != kept
+    assert "exported earlier do not compare" in caplog.text
+
+
+def test_channel_copies_that_could_not_be_made_are_made_by_the_next_run(voices, tmp_path):
+    store, write = tmp_path / "s.zarr", decoding.close_part
+    gmia_dist.scan(corpus := shutil.copytree(voices, tmp_path / "c"), store)
+
+    def copies():
+        return np.count_nonzero(
+            Index(Store(store), Store(store).state().published["index"])["copy"]
+        )
+
+    def unmounting(*arguments):  # once the recordings themselves are extracted
+        write(*arguments)
+        corpus.rename(tmp_path / "away")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(extract, "BATCH_BYTES", (1 << 30, 1 << 30))
+        patch.setattr(decoding, "close_part", unmounting)
+        gmia_dist.extract(store)
+    (tmp_path / "away").rename(corpus)
+    assert copies() == 0
+    gmia_dist.extract(store)
+    assert copies() == 8 * 2  # a line and a room of each
