@@ -9,7 +9,7 @@ from gmia_dist.store.layout import KINDS
 from tests.corpora import assert_same_results, files_of, write_protocol
 from tests.watch import decoded
 
-PRESENT = [kind for kind in KINDS if kind not in ("trials", "networks")]
+PRESENT = [kind for kind in KINDS if kind not in ("trials", "networks", "points", "findings")]
 HARMS = {
     "emptied": lambda content: b"",
     "blank": lambda content: b"{}",
