@@ -27,7 +27,7 @@ def learn(
 ) -> tuple[Model, list[Samples]]:
     """The sound classes, plain and denoised, and each part's samples."""
 
-    def offsets(chosen: NDArray[np.bool_], denoise: bool) -> tuple[Sounds, Floats]:
+    def offsets(chosen: NDArray[np.bool_], denoise: bool, classes: int) -> tuple[Sounds, Floats]:
         frames = [speech_frames(excerpts[at], denoise) for at in np.flatnonzero(chosen).tolist()]
         teaching = np.flatnonzero(channels[chosen] < (ROOM if denoise else LINE))
         sounds = Sounds.learn([frames[at] for at in teaching], classes)
@@ -36,9 +36,9 @@ def learn(
 
     # The first part is whitened with rooms too, which stand in for the sessions yet to come.
     chosen = np.isin(channels, (0, ROOM))
-    plain, rows = offsets(chosen, denoise=False)
+    plain, rows = offsets(chosen, False, classes)
     samples = [Samples(unit_rows(_flat(rows, classes)), labels[chosen], channels[chosen])]
-    denoised, rows = offsets(channels >= 0, denoise=True)
+    denoised, rows = offsets(channels >= 0, True, len(plain.mixture))
     rows = unit_rows(rows.reshape(len(rows), -1)).reshape(rows.shape)
     mixings = []
     for channel in range(1, len(CHANNELS)):
