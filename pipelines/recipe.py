@@ -12,7 +12,9 @@ import click
 import pandas as pd
 
 import gmia_dist
+from gmia_dist.cli.options import assignments
 from gmia_dist.cluster import connect
+from gmia_dist.comparing.table import Outcome
 from gmia_dist.errors import import_extra
 
 if TYPE_CHECKING:
@@ -22,6 +24,10 @@ if TYPE_CHECKING:
 FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#999999"  # apart in all common colour blindness
+
+settings_option = click.option(
+    "--set", "settings", metavar="KEY=VALUE", multiple=True, callback=assignments, help="A setting."
+)
 
 
 class Workspace(ExitStack):
@@ -61,11 +67,11 @@ class Workspace(ExitStack):
         gmia_dist.export(self.store(name), "scores", path)
         return pd.read_csv(path, dtype={"probe": str, "label": str})
 
-    def manifest(self, name: str, rows: Iterable[tuple[Path, str, str]]) -> Path:
-        """Write a manifest of each recording's path, label and role."""
+    def manifest(self, name: str, rows: Iterable[Sequence[object]], *further: str) -> Path:
+        """Write a manifest of each recording's path, label, role and `further` columns."""
         path = self.folder / f"{name}.csv"
         with path.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([("path", "label", "role"), *rows])
+            csv.writer(file).writerows([("path", "label", "role", *further), *rows])
         return path
 
     def save(self, figure: "Figure", name: str) -> None:
@@ -106,7 +112,7 @@ def percent(fraction: float | None) -> str:
     return "n/a" if fraction is None else f"{100 * fraction:.1f}"
 
 
-def rates(summary: gmia_dist.Summary) -> str:
+def rates(summary: gmia_dist.Summary | Outcome) -> str:
     """EER / rank-1 error, in percent."""
     if summary.eer is None or summary.identification_rate is None:
         return "n/a"

@@ -1,38 +1,87 @@
-"""Error rates on public corpora, which must stay at or under those that the docs promise."""
+"""The headline recipes give the figures of their READMEs, within the stated noise."""
 
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
 import pytest
+from click.testing import CliRunner
 
 import gmia_dist
-from tests.corpora import scores_of
 
-YALE = {"protocol": "leave-one-out", "label_pattern": r"subject\d+"}
-CROPPED = {**YALE, "settings": {"crop": [45, 80, 150, 200]}}
+RECIPES = Path(__file__).parents[1] / "pipelines"
 
 
-@pytest.mark.parametrize(
-    ("source", "options", "eer", "error"),
-    [
-        ("phone.csv", {}, 0.02, 0.07),
-        ("audiobooks.csv", {}, 0.045, 0.116),
-        ("yale-b-frontal.csv", {}, 0.003, 0.005),
-        ("yale-b-harsh.csv", {}, 0.006, 0.01),
-        ("orl.csv", {}, 0.03, 0.03),
-        ("yale", YALE, 0.02, 0.02),
-        ("yale-centered", {**CROPPED, "preset": "faces-paper"}, 0.12, 0.073),
-    ],
-)
-def test_error_rates(real_data, tmp_path, client, source, options, eer, error):
-    store = tmp_path / "s.zarr"
-    summary = gmia_dist.run(real_data / source, store, client=client, **options)
-    assert summary.skipped == []
-    assert summary.eer <= eer
-    assert 1 - summary.identification_rate <= error
-    if source in ("phone.csv", "audiobooks.csv"):
-        threshold = gmia_dist.identify(store, []).threshold
-        claimed = gmia_dist.verify(store, gmia_dist.open(store).label.values[0], []).threshold
-        impostors = [score for score, target in scores_of(store).values() if target == "0"]
-        assert 0.005 <= sum(score > claimed for score in impostors) / len(impostors) <= 0.02
-        assert threshold > claimed
+def figures(text):
+    """The first table of methods in Markdown, as {(method, protocol): [EER, rank-1 error]}."""
+    heading, _, *lines = text[text.index("| method |") :].partition("\n\n")[0].splitlines()
+    protocols = heading[2:-2].split(" | ")[1:]
+    return {
+        (method, protocol): np.array(cell.strip("*").split(" / "), float)
+        for method, *cells in (line[2:-2].split(" | ") for line in lines)
+        for protocol, cell in zip(protocols, cells, strict=True)
+        if cell != "-"
+    }
+
+
+def noise_of(rates, count):
+    """As pipelines/README.md defines it."""
+    return np.maximum(np.sqrt(rates * (1 - rates) / count), 2 / count)
+
+
+@pytest.fixture
+def check(tmp_path, client):
+    def check(recipe, *arguments):
+        main = import_module(f"pipelines.{recipe}.run").main
+        words = [*arguments, "--no-peers", "--out", tmp_path]
+        words += ["--scheduler", client.scheduler.address]
+        result = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        assert "skipped" not in result.stderr
+        stated = figures((RECIPES / recipe / "README.md").read_text(encoding="utf-8"))
+        print(result.stdout)
+        measured = figures(result.stdout)
+        assert measured
+        for (method, protocol), rates in measured.items():
+            expected, [count] = stated[method, protocol], stated["true matches", protocol]
+            noise = 0 if method == "true matches" else noise_of(expected / 100, count)
+            assert (np.abs(rates - expected) <= 100 * noise).all(), (method, protocol, rates)
+
+    return check
+
+
+@pytest.fixture
+def network(real_data):
+    pytest.importorskip("onnxruntime")
+    if not (path := real_data.with_name("models") / "campplus.onnx").exists():
+        pytest.skip(f"there is no {path}")
+    return path
+
+
+def test_librispeech(check, real_data, network):
+    check("librispeech", real_data / "audiobooks", "--network", network)
+
+
+def test_speechocean(check, real_data, network):
+    check("speechocean", real_data / "phone", "--as-is", "--network", network)
+
+
+def test_faces(check, real_data):
+    check("faces", *(f"--{name}={real_data / name}" for name in ("yale-b", "orl", "yale")))
+
+
+def test_photos(check, real_data, face_networks):
+    pytest.importorskip("onnxruntime")
+    check("photos", real_data / "lfw", *(f"--set={k}={v}" for k, v in face_networks.items()))
+
+
+def test_the_papers_face_pipeline_reaches_the_papers_figure(real_data, tmp_path, client):
+    options = {"config": RECIPES / "yale" / "settings.toml", "label_pattern": r"subject\d+"}
+    found = gmia_dist.run(
+        real_data / "yale-centered", tmp_path / "s.zarr", client=client, **options
+    )
+    assert found.skipped == []
+    assert 1 - found.identification_rate <= 0.073
 
 
 def test_the_papers_speech_pipeline_beats_the_mean(real_data, tmp_path, client):

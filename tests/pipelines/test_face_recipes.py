@@ -38,6 +38,20 @@ def test_figure_5_mutual_faces_match_their_own_person(faces, tmp_path, table, ou
     assert len(list((out / "mixtures").iterdir())) == 2 * 20
 
 
+def test_faces_and_opencv_meet_the_same_probes(faces, tmp_path, table, out):
+    pytest.importorskip("cv2")
+    for person, images in enumerate(faces, 1):
+        (home := tmp_path / "orl" / f"s{person}").mkdir(parents=True)
+        for number, image in enumerate([*images[:5], *images[:2]], 1):
+            # Probes are enrolled images but for one pixel, so that every method must name them.
+            image = image.copy()
+            image.putpixel((0, 0), number)
+            image.save(home / f"{number}.pgm")
+    *rows, count = table("faces", "--orl", tmp_path / "orl")
+    assert [row[1].split(" / ")[1] for row in rows] == ["0.00"] * 7
+    assert gmia_dist.evaluate(out / "opencv.csv").metrics.targets == int(count[1]) == 6
+
+
 def test_a_lamps_angle_joins_azimuth_and_elevation(tmp_path):
     for lamp in ("A+000E-35", "A+045E+45", "A-110E+00"):
         (tmp_path / f"yaleB01_P00{lamp}.pgm").touch()
@@ -77,6 +91,6 @@ def test_discriminability_puts_a_faint_but_telling_component_first():
     assert found["ICA, discriminability order"][0] > 30
 
 
-@pytest.mark.parametrize("name", ["lighting", "yale", "expressions"])
+@pytest.mark.parametrize("name", ["lighting", "yale", "expressions", "photos"])
 def test_a_folder_without_faces_is_refused_by_name(name, tmp_path, cook):
     assert str(tmp_path) in cook(name, tmp_path, status=1)

@@ -1,10 +1,13 @@
 from itertools import combinations
 
+import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from scipy.signal import welch
 
 import gmia_dist
+from pipelines import unseen
 
 
 def lay_out(voices, folder, name, **format):
@@ -47,20 +50,44 @@ def test_signatures_of_one_speaker_agree_across_channels(voices, table, out):
     assert (out / "channels.png").exists()
 
 
-def test_librispeech_keeps_chapters_apart(voices, tmp_path, table, out):
+def test_librispeech_keeps_chapters_apart_and_degrades_only_probes(voices, tmp_path, table, out):
     def name(speaker, number):
-        chapter = 100 + (speaker < 4 and number > 1)
-        return f"dev-clean/{speaker}/{chapter}/{speaker}-{chapter}-{number:04}.flac"
+        subset, chapter = "train-clean-5" if speaker == 5 else "dev-clean", 100 + (number > 1)
+        chapter = 100 if speaker == 4 else chapter
+        return f"{subset}/{speaker}/{chapter}/{speaker}-{chapter}-{number:04}.flac"
 
-    rows = table("librispeech", lay_out(voices, tmp_path / "LibriSpeech", name))
-    assert all(float(row[2]) > 50 for row in rows)
-    manifest = pd.read_csv(out / "librispeech.csv")
-    chapters = manifest["path"].str.split("/").str[-2]
-    assert manifest.groupby(["role", chapters]).size().to_dict() == {
-        ("background", "100"): 8,
+    tree = lay_out(voices, tmp_path / "LibriSpeech", name)
+    row, _ = table("librispeech", tree, "--preset", "speech", "--no-peers")
+    assert len(row) == 4
+    assert float(row[1].split(" / ")[1]) < 50
+    clean, hall = (pd.read_csv(out / f"{name}.csv") for name in ("audiobooks", "hall"))
+    chapters = clean["path"].str.split("/").str[-2]
+    assert clean.groupby(["role", chapters]).size().to_dict() == {
+        ("background", "100"): 6,
         ("enroll", "100"): 8,
         ("probe", "101"): 8,
     }
+    assert ((clean["path"] != hall["path"]) == (clean["role"] == "probe")).all()
+
+
+def test_speechocean_gives_each_sentence_a_telephone_line(voices, tmp_path, table, out):
+    tree = lay_out(voices, tmp_path / "so", lambda s, n: f"WAVE/SPEAKER{s:04}/{s:05}{n:04}.WAV")
+    ours, gmm, _ = table("speechocean", tree, "--preset", "speech")
+    assert (ours[0], gmm[0]) == ("`speech`", "GMM-UBM")
+    assert float(ours[1].split(" / ")[1]) < 50
+    assert pd.read_csv(out / "phone.csv")["role"].tolist() == ["enroll", "probe"] * 12
+
+
+def test_a_line_passes_the_voice_band_and_repeats_for_a_name(tmp_path):
+    noise = np.random.default_rng(0).uniform(-1, 1, 2 * unseen.RATE)
+    heard = []
+    for number, name in enumerate("aab"):
+        soundfile.write(path := tmp_path / f"{name}.wav", noise, unseen.RATE)
+        heard.append(soundfile.read(unseen.degraded(path, unseen.line, tmp_path / str(number)))[0])
+    assert np.array_equal(heard[0], heard[1]) and not np.allclose(heard[0], heard[2], atol=0.05)
+    hertz, power = welch(heard[0], unseen.RATE, nperseg=1024)
+    outside = power[(hertz < 120) | (hertz > 4200)]
+    assert outside.max() < power[(hertz > 400) & (hertz < 3200)].mean() / 100
 
 
 def test_voxceleb_learns_nothing_from_listed_speakers(voices, tmp_path, cook, out):
@@ -77,6 +104,6 @@ def test_voxceleb_learns_nothing_from_listed_speakers(voices, tmp_path, cook, ou
     assert set(background.to_numpy()) == {"id10003", "id10004", "id10005"}
 
 
-@pytest.mark.parametrize("name", ["ntimit", "windows", "channels", "librispeech"])
+@pytest.mark.parametrize("name", ["ntimit", "windows", "channels", "librispeech", "speechocean"])
 def test_a_folder_without_speech_is_refused_by_name(name, tmp_path, cook):
     assert str(tmp_path) in cook(name, tmp_path, status=1)
