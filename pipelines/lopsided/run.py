@@ -21,10 +21,10 @@ Row = tuple[Path, str, str]
 def over_line(clips: list[Path], target: Path, seed: int) -> Path:
     """Write the clips, one after another, as one telephone call."""
     if not target.exists():
-        sounds, rates = zip(*(soundfile.read(clip, always_2d=True) for clip in clips), strict=True)
+        sounds, hertz = zip(*(soundfile.read(clip, always_2d=True) for clip in clips), strict=True)
         samples = np.concatenate([sound.mean(axis=1) for sound in sounds])
         target.parent.mkdir(exist_ok=True)
-        soundfile.write(target, simulate(samples, rates[0], "line", seed), rates[0])
+        soundfile.write(target, simulate(samples, hertz[0], "line", seed), hertz[0])
     return target
 
 

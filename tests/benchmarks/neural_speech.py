@@ -40,27 +40,11 @@ def gallery(store):
     enroll(manifest, store)
 
 
-def score(folder):
-    store = fresh(folder / "scored.zarr")
-    shutil.copytree(once(folder / "neural.zarr", gallery), store)
-    return ours("score", store, "--probes", once(folder / "clips", clips)).seconds
-
-
 def neural_speech(folder):
-    seconds, theirs = score(folder), peer("sherpa", folder / "clips", network())
-    report("score, 1.5 hours", seconds, "1.5x", **{"sherpa-onnx": theirs.seconds})
-
-
-def neural_torch(folder):
-    seconds, theirs = score(folder), peer("campplus", folder / "clips")
-    report("score, 1.5 hours", seconds, "3x", PyTorch=theirs.seconds)
-
-
-def neural_enroll(folder):
-    scoring, seconds = score(folder), enroll(folder / "clips", fresh(folder / "enrolled.zarr"))
-    print(
-        f"scan and enroll: {seconds:.2f} s, {seconds / scoring:.2f}x scoring (target: 3x at most)"
-    )
-
-
-CASES = {"neural": neural_speech, "neural-torch": neural_torch, "neural-enroll": neural_enroll}
+    probes, store = once(folder / "clips", clips), fresh(folder / "scored.zarr")
+    shutil.copytree(once(folder / "neural.zarr", gallery), store)
+    scoring = ours("score", store, "--probes", probes).seconds
+    report("score, 1.5 hours", scoring, "1.5x", sherpa=peer("sherpa", probes, network()).seconds)
+    ratio = enroll(probes, fresh(store)) / scoring
+    print(f"scan and enroll, the same audio: {ratio:.2f}x as long (target: 3x at most)", flush=True)
+    report("score, 1.5 hours", scoring, "3x", PyTorch=peer("campplus", probes).seconds)

@@ -8,6 +8,7 @@ from scipy.signal import welch
 
 import gmia_dist
 from pipelines import unseen
+from tests.networks import peak_network
 
 
 def lay_out(voices, folder, name, **format):
@@ -107,3 +108,17 @@ def test_voxceleb_learns_nothing_from_listed_speakers(voices, tmp_path, cook, ou
 @pytest.mark.parametrize("name", ["ntimit", "windows", "channels", "librispeech", "speechocean"])
 def test_a_folder_without_speech_is_refused_by_name(name, tmp_path, cook):
     assert str(tmp_path) in cook(name, tmp_path, status=1)
+
+
+def test_lopsided_enrolments_are_compared_on_the_same_probes(voices, tmp_path, table, out):
+    rows = [
+        (path, path.parent.name, "enroll" if path.stem < "2" else "probe")
+        for path in sorted(voices.glob("speaker0[0-2]/*.wav"))
+    ]
+    protocol, network = tmp_path / "protocol.csv", tmp_path / "net.onnx"
+    pd.DataFrame(rows, columns=["path", "label", "role"]).to_csv(protocol, index=False)
+    network.write_bytes(peak_network())
+    assert [len(row) for row in table("lopsided", protocol, "--network", network)] == [4] * 3
+    last = gmia_dist.info(out / "lopsided.zarr")
+    assert (last.roles["enroll"], last.metrics.targets, last.metrics.impostors) == (6, 6, 12)
+    assert soundfile.info(out / "calls/0-long.flac").duration == 20 * 2
