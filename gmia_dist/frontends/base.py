@@ -70,6 +70,10 @@ class FrontEnd(Extraction, frozen=True, kw_only=True):
         """A row for each group that shows how it was recorded: the line, the room, the camera."""
         return unit_rows(np.stack([segments_of(group).mean(axis=0) for group in groups]))
 
+    def is_unmet(self, group: Group, model: Model) -> bool:
+        """Whether the background has too few people recorded so, where `traits` cannot tell."""
+        return False
+
     def picture(self, signature: Floats, model: Model) -> Floats:
         """A signature for people to look at: a curve, or an image."""
         return signature

@@ -98,6 +98,7 @@ class Backend(msgspec.Struct, frozen=True):
         solved = [each for batch in _batches(groups) for each in self._solve(batch, model)]
         templates = self.assemble(solved, model)
         templates.norms[:, :OF_LABELS] = conditions.of_labels(self.front_end.traits, groups, model)
+        self._mark_unmet(templates.norms, groups, model)
         return templates
 
     def solutions(self, groups: Sequence[Group], model: Model) -> Floats:
@@ -116,6 +117,7 @@ class Backend(msgspec.Struct, frozen=True):
         """Each probe's `conditions`, its solutions, and its statistics against the cohort."""
         rows = self.solutions(groups, model)
         made = conditions.of_probes(self.front_end.traits, groups, model)
+        self._mark_unmet(made, groups, model)
         return np.hstack([made, rows, self._norms(rows, model)])
 
     def score(self, probes: Floats, signatures: Floats, norms: Floats, model: Model) -> Floats:
@@ -133,6 +135,10 @@ class Backend(msgspec.Struct, frozen=True):
             return normalise(scores, own[:, pair], norms[:, pair], offset, kinds[number].probe_side)
 
         return fuse(kinds, map(normalised, range(len(kinds))), made[:, conditions.CHANNELS])
+
+    def _mark_unmet(self, made: Floats, groups: Sequence[Group], model: Model) -> None:
+        unmet = [self.front_end.is_unmet(group, model) for group in groups]
+        made[unmet, conditions.NOVELTY] = conditions.UNMET
 
     def _solve(self, groups: Sequence[Group], model: Model) -> Iterator[tuple[Solution, ...]]:
         if self.label_bytes:

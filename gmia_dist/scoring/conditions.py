@@ -18,6 +18,7 @@ MAX_CHANNELS = 4  # the originals, and kinds of copy
 # Columns. From a novelty of 1, a label is recorded unlike most of the background.
 NOVELTY, LENGTH, CHANNELS, OF_PROBES = 0, 1, slice(2, 2 + MAX_CHANNELS), 2 + MAX_CHANNELS
 KNOWN, OF_LABELS = 1, 2  # 1 if the model was learned from the label
+UNMET = 2  # the novelty of a way of recording that a front end says the background lacks
 
 EXAMPLES = 3  # recordings of a label whose traits are looked at, with their copies
 PEOPLE = 128  # whose traits are kept

@@ -17,6 +17,7 @@ from gmia_dist.frontends.speech.fbank import Fbank
 from gmia_dist.frontends.speech.features import BINS
 from gmia_dist.frontends.speech.neural import ROWS, SPECTRUM, VOICE, NeuralSpeech
 from gmia_dist.frontends.speech.speaker_network import LEVEL, SpeakerNetwork
+from gmia_dist.scoring.conditions import NOVELTY
 from gmia_dist.scoring.method import Recording, unit_rows
 from gmia_dist.synthetic.voices import RATE, draw_voice, speak, write_voices
 from tests import arrays
@@ -211,6 +212,20 @@ def test_a_matching_spectrum_adds_a_little_and_no_other_takes_any_away():
     np.testing.assert_allclose(fused - alone, [4, 0.5, 0.5, 4], atol=0.5)
     assert np.ptp(alone[:3]) < 1  # whether a probe has a spectrum does not scale its voice's score
     assert fused[3] < fused[1] - 5  # a stranger at the same telephone
+
+
+@pytest.mark.parametrize(("callers", "unmet"), [(1, True), (5, True), (6, False)])
+def test_calls_are_novel_until_enough_real_callers_are_known(callers, unmet):
+    rng = np.random.default_rng(0)
+    labels = [
+        [segments(voice + rng.normal(0, 0.5, (3, 64)), rng.normal(size=(3, BINS)) * (n < callers))]
+        for n, voice in enumerate(rng.normal(size=(20, 64)))
+    ]
+    method, groups = NeuralSpeech().backend(), arrays.as_groups([labels[0], labels[-1]])
+    model = arrays.learn(method, labels)
+    for made in method.enroll(groups, model).norms, method.probes(groups, model):
+        assert (made[:, NOVELTY] > 1).tolist() == [unmet, False]
+    assert method.enroll(groups, model).signature[0, SPECTRUM].any() != unmet
 
 
 def test_a_store_keeps_its_network_for_workers_and_for_later(tmp_path, client):

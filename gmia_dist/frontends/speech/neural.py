@@ -35,6 +35,7 @@ VOICE, SPECTRUM = np.s_[:-BINS], np.s_[-BINS:]  # columns of a segment, and of a
 COPIED = {"line": 3, "room": 6}  # about so many of a label's rows go through each kind of channel
 ROWS = 24  # of a label's own in a GMIA problem, about: with many more it would fit their noise
 SAMPLES = 12  # rows of each label that the whitening learns from, besides those of copies
+CALLERS = 30  # over their number in the background: how much better a spectrum must match
 TILT = 8  # cosines that span the part of a spectrum which a line changes most
 
 
@@ -65,7 +66,7 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
             closest=40,
             fusion="capped",
             weight=4 * self.spectrum_weight,
-            offset=2.5,
+            offset=2.25,
         )
         return voice, spectrum
 
@@ -93,18 +94,19 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
             own = _own(group, SAMPLES)
             rows = np.concatenate([own, *(each.segments for each in group if each.copy)])
             voices.append(rows[:, VOICE])
-            # Copies stand in for the calls of a label that has made none.
-            spectra.append(_spectra(own if own[:, SPECTRUM].any() else rows))
+            # No copies: beside simulated calls, any two real ones would seem to match.
+            spectra.append(_spectra(own))
         voice, spectrum = (
             Samples(np.concatenate(kind), np.repeat(range(len(kind)), list(map(len, kind))))
             for kind in (voices, spectra)
         )
-        model, heard = {}, spectrum.rows.any(axis=1, keepdims=True)
         means = label_means(spectrum.rows, spectrum.labels)
-        if (callers := means.any(axis=1).sum()) > MIN_COHORT:
+        callers = int(means.any(axis=1).sum())
+        model = {"callers": np.array([callers, len(means)])}
+        if callers > MIN_COHORT:
             model["usual_spectrum"] = usual = means.sum(axis=0) / np.float32(callers)
-            spectrum.rows[:] -= heard * usual
-        return Learned(model, [voice, spectrum])
+            spectrum.rows[spectrum.rows.any(axis=1)] -= usual
+        return Learned(model, [voice, spectrum], [0, CALLERS / max(callers, 1)])
 
     def problems(self, group: Group, model: Model) -> list[Floats]:
         """A degraded row is noisier than a clean one, so the copies of a kind are averaged."""
@@ -121,7 +123,14 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
         return unit_rows(probes) @ unit_rows(signatures).T
 
     def traits(self, groups: Sequence[Group]) -> Floats:
-        return super().traits(groups)[:, VOICE]
+        return unit_rows(super().traits(groups)[:, VOICE])
+
+    def is_unmet(self, group: Group, model: Model) -> bool:
+        """A call among wideband voices. Real callers share more than simulated copies show."""
+        callers, people = model.get("callers", (0, 0))
+        if callers > MIN_COHORT or 2 * callers >= people:
+            return False
+        return all(each.segments[:, SPECTRUM].any() for each in group if not each.copy)
 
     def picture(self, signature: Floats, model: Model) -> Floats:
         return signature[VOICE]
