@@ -234,10 +234,10 @@ def _owed(job: Job, erased: amend.Erased) -> list[str]:
             f"and hold averages over them. {_relearn(job)} learns both without them, and changes "
             "every signature. So must any store that took its model from this one."
         )
-    if erased.tried and not erased.informed:
+    elif erased.perhaps:
         notes.append(
-            "The thresholds may have been learned in part from these recordings. "
-            f"{_relearn(job)} learns them again."
+            "The background model or the thresholds may have been learned in part from these "
+            f"people. {_relearn(job)} learns both without them."
         )
     if erased.listed:
         notes.append(

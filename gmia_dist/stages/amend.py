@@ -40,7 +40,7 @@ class Erased(NamedTuple):
     recordings: int
     entries: list[str]  # of the gallery, which are labels unless a trial list names them
     informed: bool  # whether the background model was learned from any of the recordings
-    tried: bool  # whether its thresholds may have been
+    perhaps: bool  # whether it or its thresholds may have been
     listed: bool  # whether a source has any of them
 
 
@@ -175,8 +175,11 @@ def erase(job: Job, labels: list[str]) -> Erased:
     informed = gallery is not None and _erase_from(job, gallery, labels, entries, digests)
     # Under a borrowed model, a store's own labels set the thresholds too.
     trying = {"calibration", *["enroll", "background"] * bool(job.settings.background.store)}
-    tried = bool(gallery and gallery.calibration and roles & trying) and "gallery" in published
-    return Erased(count, sorted(entries), informed, tried, bool(among(listed, labels).any()))
+    tried = gallery and gallery.calibration and roles & trying
+    # A repeated `remove`, or one after a repair, no longer knows what the recordings were.
+    unknowable = gallery and not count and (gallery.attributes["edited"] or not indexes)
+    perhaps = bool(tried or unknowable) and "gallery" in published
+    return Erased(count, sorted(entries), informed, perhaps, bool(among(listed, labels).any()))
 
 
 def _erase_from(

@@ -17,6 +17,7 @@ from gmia_dist.stages.job import Job
 from gmia_dist.stages.review import census, review_scan
 from gmia_dist.store.layout import KINDS, Source, State
 from gmia_dist.store.store import Store, fingerprint
+from gmia_dist.text import some
 
 logger = logging.getLogger("gmia_dist")
 
@@ -112,6 +113,8 @@ def scan_probes(
         labels=labels,
         exclude=exclude,
     )
+    if passed := sorted(set(job.state.removed) & set(corpus.recordings["label"])):
+        logger.warning("the probes of removed labels are passed over: %s", some(passed))
     job.state.published["search_recordings"] = put_recordings(job.store, address(location), corpus)
 
 

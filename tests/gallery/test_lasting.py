@@ -181,6 +181,14 @@ def test_remove_owns_up_to_thresholds_that_were_learned_from_the_person(tmp_path
     assert "thresholds" not in str(gmia_dist.remove(store, "late"))
 
 
+def test_what_is_owed_to_the_removed_is_said_again(made, caplog):
+    corpus, store = made
+    gmia_dist.remove(store, "a")
+    assert "may have been learned" in str(gmia_dist.remove(store, "a"))
+    assert gmia_dist.score(store, probes=corpus).scores == 20 * 5
+    assert "removed labels are passed over: a" in caplog.text
+
+
 def test_a_kept_model_is_not_scored_on_what_it_learned_from(tmp_path):
     gmia_dist.run(write_protocol(tmp_path), store := tmp_path / "s.zarr", keep_model=True)
     with pytest.raises(InputError, match="learned from 6 of the probes"):
