@@ -46,7 +46,7 @@ def _edits(what, store, files, members):
 def edits(folder):
     import gmia_dist
 
-    speakers = _store(folder / "speakers.zarr", inputs.speakers(folder, 10_000))
+    speakers = _store(folder / "speakers.zarr", inputs.speakers(folder, 10_000, each=2))
     clips = [
         sorted(each.iterdir())[:3] for each in sorted(inputs.audio(folder, "twenty").iterdir())
     ]
@@ -75,7 +75,7 @@ def loaded(folder):
 
     clip = next(inputs.audio(folder, "twenty").glob("*/*"))
     small = _store(folder / "small.zarr", inputs.real("audiobooks.csv"))
-    for store in small, _store(folder / "speakers.zarr", inputs.speakers(folder, 10_000)):
+    for store in small, _store(folder / "speakers.zarr", inputs.speakers(folder, 10_000, each=2)):
         gallery, signatures = gmia_dist.Gallery(store), gmia_dist.open(store).signature.values
         scorer = StoredGallery.published(Store(store), Store(store).state()).scorer()
         bare = seconds(features) + seconds(lambda rows=signatures: rows @ rows[0])

@@ -80,15 +80,15 @@ def manifest(path, rows):
     return path
 
 
-def speakers(folder, count, probes=0):
-    """So many speakers with ten one-second recordings, of which the last are probes."""
+def speakers(folder, count, probes=0, each=10):
+    """So many speakers with `each` one-second recordings, of which the last are probes."""
     corpus = audio(folder, "short")
     rows = [
-        (f"{corpus}/s{label:05d}/{n}.flac", label, "enroll" if n < 10 - probes else "probe")
+        (f"{corpus}/s{label:05d}/{n}.flac", label, "enroll" if n < each - probes else "probe")
         for label in range(count)
-        for n in range(10)
+        for n in range(each)
     ]
-    return manifest(folder / f"speakers-{count}-{probes}.csv", rows)
+    return manifest(folder / f"speakers-{count}-{probes}-{each}.csv", rows)
 
 
 def skewed(folder):
