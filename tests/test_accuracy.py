@@ -29,17 +29,18 @@ def noise_of(rates, count):
     return np.maximum(np.sqrt(rates * (1 - rates) / count), 2 / count)
 
 
-@pytest.fixture
-def check(tmp_path, client):
+@pytest.fixture(scope="module")
+def check(tmp_path_factory, client):
+    out = tmp_path_factory.mktemp("recipes")  # shared, so that probes are degraded once
+
     def check(recipe, *arguments):
         main = import_module(f"pipelines.{recipe}.run").main
-        words = [*arguments, "--no-peers", "--out", tmp_path]
+        words = [*arguments, "--no-peers", "--out", out]
         words += ["--scheduler", client.scheduler.address]
         result = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
         assert result.exit_code == 0, result.output
         assert "skipped" not in result.stderr
         stated = figures((RECIPES / recipe / "README.md").read_text(encoding="utf-8"))
-        print(result.stdout)
         measured = figures(result.stdout)
         assert measured
         for (method, protocol), rates in measured.items():
@@ -58,12 +59,16 @@ def network(real_data):
     return path
 
 
-def test_librispeech(check, real_data, network):
-    check("librispeech", real_data / "audiobooks", "--network", network)
+def test_speech_on_librispeech(check, real_data):
+    check("librispeech", real_data / "audiobooks", "--preset=speech")
 
 
-def test_speechocean(check, real_data, network):
-    check("speechocean", real_data / "phone", "--as-is", "--network", network)
+def test_speech_neural_on_librispeech(check, real_data, network):
+    check("librispeech", real_data / "audiobooks", "--preset=speech-neural", "--network", network)
+
+
+def test_speech_on_speechocean(check, real_data):
+    check("speechocean", real_data / "phone", "--as-is", "--preset=speech")
 
 
 def test_faces(check, real_data):

@@ -18,8 +18,8 @@ from gmia_dist.evaluation.metrics import Curves
 from gmia_dist.locations import Location, name_of, replacing
 from gmia_dist.outputs import plots, portraits, wording
 from gmia_dist.outputs.export import check_output
-from gmia_dist.outputs.findings import findings
 from gmia_dist.outputs.summary import summarise
+from gmia_dist.outputs.weaknesses import weaknesses
 from gmia_dist.stages.breakdown import Breakdown, known_columns
 from gmia_dist.store.layout import State
 from gmia_dist.store.store import Store
@@ -79,7 +79,7 @@ def _contents(store: Store, state: State, by: Sequence[str]) -> dict[str, Any]:
         curves, confused = msgspec.convert(stored["curves"], Curves), stored["confused"]
         figures["det"] = plots.det(metrics, curves)
         if (threshold := metrics.threshold) is not None:  # the metrics of 0.1.0 have none
-            found = findings(Breakdown(store, state, threshold), asked, summary.columns)
+            found = weaknesses(Breakdown(store, state, threshold), asked, summary.columns)
             figures["errors"] = plots.errors(curves, threshold, llr)
             figures["scores"] = plots.histograms(curves, threshold, llr)
             figures |= {"calibration": plots.calibration(curves)} if llr else {}

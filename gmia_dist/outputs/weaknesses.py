@@ -27,7 +27,7 @@ class Mistake(NamedTuple):
     own: float  # the probe's score with its own label, or NaN
 
 
-class Findings(NamedTuple):
+class Weaknesses(NamedTuple):
     overall: GroupRates
     groups: dict[str, dict[str, GroupRates]]
     missed: list[Weak]
@@ -36,7 +36,7 @@ class Findings(NamedTuple):
     false_accepts: list[Mistake]
 
 
-def findings(scores: Breakdown, asked: Mapping[str, str], columns: Sequence[str]) -> Findings:
+def weaknesses(scores: Breakdown, asked: Mapping[str, str], columns: Sequence[str]) -> Weaknesses:
     """`asked` names the columns to compare. With none, they are chosen among `columns`."""
     if not asked:
         few = [n for n in [*columns, "session"] if 1 < len(scores.values(n)[0]) <= VALUES]
@@ -59,7 +59,7 @@ def findings(scores: Breakdown, asked: Mapping[str, str], columns: Sequence[str]
         least, _ = wilson(errors / np.maximum(trials, 1), np.maximum(trials, 1))
         return [Weak(table.speakers[n], errors[n], trials[n]) for n in _worst(errors > 0, least)]
 
-    return Findings(
+    return Weaknesses(
         scores.overall(),
         {name: scores.by(column) for name, column in asked.items()},
         weakest(*by_label),
