@@ -35,7 +35,7 @@ VOICE, SPECTRUM = np.s_[:-BINS], np.s_[-BINS:]  # columns of a segment, and of a
 COPIED = {"line": 3, "room": 6}  # about so many of a label's rows go through each kind of channel
 ROWS = 24  # of a label's own in a GMIA problem, about: with many more it would fit their noise
 SAMPLES = 12  # rows of each label that the whitening learns from, besides those of copies
-CALLERS = 30  # over their number in the background: how much better a spectrum must match
+CALLERS = 30  # in the background. With half as many, a spectrum must match one deviation better
 TILT = 8  # cosines that span the part of a spectrum which a line changes most
 
 
@@ -53,7 +53,7 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
     enroll_settings: ClassVar[tuple[str, ...]] = ("spectrum_weight", "whiten")
     sample_bytes: ClassVar[int] = 32 << 20
     turn_rows: ClassVar[int] = 1
-    expected: ClassVar[Expected] = Expected(drift=0.5)
+    expected: ClassVar[Expected] = Expected(drift=0.5, bend=0.95)
     label_bytes: ClassVar[int] = 16 << 20  # about five hours
 
     @property
@@ -66,7 +66,7 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
             closest=40,
             fusion="capped",
             weight=4 * self.spectrum_weight,
-            offset=2.25,
+            offset=2.5,
         )
         return voice, spectrum
 
@@ -106,7 +106,7 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
         if callers > MIN_COHORT:
             model["usual_spectrum"] = usual = means.sum(axis=0) / np.float32(callers)
             spectrum.rows[spectrum.rows.any(axis=1)] -= usual
-        return Learned(model, [voice, spectrum], [0, CALLERS / max(callers, 1)])
+        return Learned(model, [voice, spectrum], [0, max(0, CALLERS / max(callers, 1) - 1)])
 
     def problems(self, group: Group, model: Model) -> list[Floats]:
         """A degraded row is noisier than a clean one, so the copies of a kind are averaged."""
