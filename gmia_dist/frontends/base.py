@@ -23,7 +23,6 @@ class FrontEnd(Extraction, frozen=True, kw_only=True):
     label_bytes: ClassVar[int] = 0
     wants_mean: ClassVar[bool] = False  # else `Background.mean` is zeros, which saves a pass
     gives_llr: ClassVar[bool] = True  # report scores as log-likelihood ratios where possible
-    expected: ClassVar[Expected] = Expected()
     turn_rows: ClassVar[int] = 0  # segments that hold about 6 s, where a file may have many voices
     hertz: ClassVar[float | None] = None  # where the axis of a curve from `picture` ends
 
@@ -66,9 +65,13 @@ class FrontEnd(Extraction, frozen=True, kw_only=True):
         """The (probes, labels) cosines of one kind of evidence, given its columns of both."""
         return probes @ signatures.T
 
+    def expected(self, model: Model) -> Expected:
+        """What is known of scores under this model, to steady its calibration."""
+        return Expected()
+
     def traits(self, groups: Sequence[Group]) -> Floats:
         """A row for each group that shows how it was recorded: the line, the room, the camera."""
-        return unit_rows(np.stack([segments_of(group).mean(axis=0) for group in groups]))
+        return np.stack([segments_of(group).mean(axis=0) for group in groups])
 
     def is_unmet(self, group: Group, model: Model) -> bool:
         """Whether the background has too few people recorded so, where `traits` cannot tell."""

@@ -38,6 +38,10 @@ class Vectors(FrontEnd, frozen=True, kw_only=True):
         labels = np.repeat(range(len(rows)), list(map(len, rows)))
         return Learned({}, [Samples(np.concatenate(rows), labels)])
 
+    def traits(self, groups: Sequence[Group]) -> Floats:
+        means = super().traits(groups)
+        return unit_rows(means) if self.unit_length else means
+
     def problems(self, group: Group, model: Model) -> list[Floats]:
         rows = segments_of(group)
         return [unit_rows(rows) if self.unit_length else rows]

@@ -37,9 +37,11 @@ TAIL_RATES = (0.001, 0.15)  # the bounds of its share of the trials
 SHAPE_PAIRS = 100  # pairs of people that the usual shape of a tail counts as
 USUAL_EXCESS = 0.6  # in spreads. A Gaussian has 0.5
 SPREAD_ERROR = 1.3  # over the number of people: the relative error of their spread
-DOUBT = 1.0  # people: the tail is steepened by this over their number
+DOUBT = 3.4  # people: the tail is steepened by the cube of this over their number
+UNKNOWN_DOUBT = 4.5  # likewise, squared, for labels not met: only a third of the people try those
 TWIN = 4.5  # robust deviations of two labels' mean score, from which they are taken for one person
 NOVEL_PROBE = 0.7  # the novelty from which a probe may be recorded like a novel label
+NOVEL_RANGE = (0.25, 0.9)  # of novelties: from ordinary to clearly not
 NOVEL_MARGIN = 2  # spreads that a threshold rises by, at most, as probe and label grow novel
 REACH = 1.5  # times the novelty of the people tried, up to which their trials speak for a label
 TEST_RATE, TOLERATED_RATE = 0.01, 0.1  # asked of an earlier calibration, and what it may give
@@ -104,16 +106,16 @@ class Calibration(msgspec.Struct, frozen=True):
         `norms` are those of the label that each probe would be given.
         """
         each = -math.expm1(math.log1p(-rate) / labels)
-        shared = np.clip(probes[:, NOVELTY], 0, 1) * np.clip(norms[:, NOVELTY], 0, 1)
+        shared = np.prod(
+            [np.interp(e[:, NOVELTY], NOVEL_RANGE, (0, 1)) for e in (probes, norms)], 0
+        )
         given = each, probes[:, LENGTH], norms[:, KNOWN] > 0
         found = [
             np.max([fit.threshold(*given, NOVEL_MARGIN * shared) for fit in fits], axis=0)
             for fits in self.fits
         ]
         usual = np.vecdot(np.stack(found, -1), probes[:, CHANNELS])
-        strictest = np.max(
-            [usual, *(fit.threshold(*given, 0 * shared) for fit in self.odd)], axis=0
-        )
+        strictest = np.max([usual, *(fit.threshold(*given, shared) for fit in self.odd)], axis=0)
         odd = _is_odd(probes[:, NOVELTY], norms[:, NOVELTY])
         return np.where(odd, strictest, usual).astype(np.float32)
 
@@ -162,7 +164,7 @@ def calibrate(
         pairs = pairs.where(pairs.stranger | own)
     odd, reach = _fit_odd(pairs.where(pairs.odd & ~pairs.copied))
     if pairs.odd.mean() < 0.5:
-        pairs = pairs.where(~pairs.odd)
+        pairs = pairs.where(~pairs.odd | (pairs.owner == pairs.label))
     fits: list[list[Fit]] = []
     for channel in range(MAX_CHANNELS):
         new = _fit(
@@ -174,7 +176,10 @@ def calibrate(
             ([new] if new else []) + (earlier.fits[channel] if earlier and not replaces else [])
         )
     if not (whole := [each for each in fits if any(fit.lines for fit in each)]):
-        return None
+        # Where copies are much like their originals, few trials scatter among the channels.
+        if not ((pooled := _fit(pairs, expected)) and pooled.lines):
+            return None
+        whole = [[pooled]]
     trials = int(np.count_nonzero(pairs.owner != pairs.label))
     if earlier and fits == earlier.fits and not odd:  # too few to learn from, but not to refute it
         return earlier if all(_holds(earlier, each) for each in rounds) else None
@@ -282,8 +287,10 @@ def _fit(pairs: _Pairs, expected: Expected) -> Fit | None:
     quantiles = trust * np.quantile(impostors, 1 - rates)
     quantiles -= (1 - trust) * np.array(list(map(NormalDist().inv_cdf, rates)))
     unknown = standard[~own & ~usual & np.isfinite(standard)]
-    shift = max(0, float(unknown.mean())) if len(unknown) else 0
-    unknown = unknown if len(unknown) else np.zeros(1)
+    shift, stretch = 0.0, 1.0
+    if len(unknown):
+        shift = max(0, float(unknown.mean()))
+        stretch = max(1, _upper_spread(unknown - shift)) * (1.1 + (UNKNOWN_DOUBT / people) ** 2)
 
     lines = []
     for kind in np.minimum([*kinds, JOINED][: len(cells)], SINGLE):
@@ -302,9 +309,9 @@ def _fit(pairs: _Pairs, expected: Expected) -> Fit | None:
         lines if len(lines) == len(cells) and min(lines)[0] > 0 else [],
         rates.tolist(),
         quantiles.tolist(),
-        excess * (1 + DOUBT / people),
+        excess * (1 + (DOUBT / people) ** 3),
         expected.bend,
-        (shift, max(1, _upper_spread(unknown - shift))),
+        (shift, stretch),
     )
 
 

@@ -24,7 +24,7 @@ EXAMPLES = 3  # recordings of a label whose traits are looked at, with their cop
 PEOPLE = 128  # whose traits are kept
 MIN_PEOPLE = 4  # to tell a novelty
 # Log distances from the background: a novelty of 1 is so many of its own deviations, within bounds.
-NOVEL, NOVEL_BOUNDS, USUAL_DEVIATION = 6, (0.12, 0.35), 0.06
+NOVEL, NOVEL_BOUNDS, USUAL_DEVIATION = 6, (0.12, 0.3), 0.06
 WHITEN = Whiten(rank=64, shrinkage=0.3)
 CAUTION = 0.5  # the channels' log odds are scaled by this, as traits are neither Gaussian nor many
 
@@ -42,7 +42,8 @@ def learn(traits: Traits, background: Background) -> Model:
     channels = np.minimum(np.unique_inverse(names).inverse_indices, MAX_CHANNELS - 1)
     rows = traits([[each] for own in examples for each in own])
     spreads = rows[channels == 0].std(axis=0)
-    scale = 1 / (spreads + np.float32(0.1) * spreads.mean() + np.float32(1e-6))
+    least = (0.1 + 2 / len(examples)) * float(spreads.mean()) + 1e-6  # few people show too little
+    scale = 1 / (spreads + np.float32(least))
     own = channels == 0
     whose = np.repeat(owners[:PEOPLE], list(map(len, examples)))[own]
     model = {
@@ -122,15 +123,14 @@ def _discriminants(rows: Floats, channels: NDArray[np.intp]) -> Floats:
 
 
 def _remoteness(rows: Floats, model: Model) -> Floats:
-    """The mean log distance to the nearest example of each of the nearest third of people."""
+    """The log distance within which about a third of the people have an example."""
     examples = model["trait_rows"]
     nearness = best_of_each(
         2 * rows @ examples.T - np.vecdot(examples, examples), model["trait_owners"]
     )
     squares = np.sort(np.vecdot(rows, rows)[:, None] - nearness, axis=1)
-    squares = squares[
-        :, 1 : max(MIN_PEOPLE, squares.shape[1] // 3)
-    ]  # the very nearest may be the same
+    people = squares.shape[1]  # the very nearest may be the same person
+    squares = squares[:, max(1, people // 4) : max(MIN_PEOPLE, people * 2 // 5)]
     return np.log(np.maximum(squares, 1e-6)).mean(axis=1) / 2
 
 

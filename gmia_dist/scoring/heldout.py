@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from gmia_dist.scoring import conditions
 from gmia_dist.scoring.backend import Backend
+from gmia_dist.scoring.evidence import Expected
 from gmia_dist.scoring.method import Background, Floats, Group, Model, Recording
 
 SHORT, SINGLE, JOINED = range(3)  # a probe is part of a recording, one, or several
@@ -28,6 +29,7 @@ class Trials(NamedTuple):
     copied: NDArray[np.bool_]
     apart: NDArray[np.bool_]  # whether a probe is known to be from another session than its label
     strangers: NDArray[np.bool_]  # whether the model has never met a probe's owner
+    expected: Expected = Expected()
 
 
 def hold_out(method: Backend, people: Background, fold: int) -> Trials:
@@ -70,7 +72,16 @@ def try_out(
     rows = rows[:, : conditions.OF_PROBES].copy()
     copied = np.array([bool(probe[0].copy) for *_, probe in probes])
     return Trials(
-        scores, label_owners, norms, owners, rows, kinds.astype(np.intp), copied, apart, ~met
+        scores,
+        label_owners,
+        norms,
+        owners,
+        rows,
+        kinds.astype(np.intp),
+        copied,
+        apart,
+        ~met,
+        method.front_end.expected(model),
     )
 
 

@@ -44,12 +44,12 @@ def calibrate(
         chosen = background.sample(enrolled, 2 * (method.sample_bytes or SAMPLE_BYTES))
         fielded = [Task("calibrate", _try_out, method, model.task, chosen, tried)]
 
-    found, expected = lent and lent.calibration, method.front_end.expected
+    found = lent and lent.calibration
     trials = job.wait("enroll", *rounds, *fielded)
     if rounds:
-        found = calibration.calibrate(trials[: len(rounds)], expected, found)
+        found = calibration.calibrate(trials[: len(rounds)], trials[0].expected, found)
     if fielded:  # these are from the field, and show for themselves what it does to scores
-        found = calibration.calibrate(trials[-1:], Expected(bend=expected.bend), found)
+        found = calibration.calibrate(trials[-1:], Expected(bend=trials[-1].expected.bend), found)
     return {"calibration": found, "needs": []}
 
 

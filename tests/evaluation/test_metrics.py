@@ -124,3 +124,15 @@ def test_unknown_targets_are_left_out_and_one_kind_alone_measures_nothing():
     assert measured([1, 0, 5], [1, 0, -1]).eer == 0
     assert measured([1, 2], [1, 1]) is None
     assert measured([1, 2], [-1, -1], [0, 0], [0, 1]) is None
+
+
+def test_the_miss_rate_and_the_open_set_rates_on_paper():
+    scores = np.array([[9, 1], [2, 6], [3, 4], [0, 2], [5, 0], [7, 0]], "f4")
+    truth = np.array([0, 1, 0, 1, -1, -1])  # the last two probes are strangers
+    probes, labels = np.indices(scores.shape).reshape(2, -1)
+    trials = Trials(scores.ravel(), truth[probes] == labels, labels, probes)
+    metrics, _ = measure(lambda function: function(trials), Costs(false_accept_rate=0.25), False)
+    # Two of the eight impostors may pass, 7 and 5 or 7 alone, so the targets 3 and 2 are missed.
+    assert (metrics.miss_rate, metrics.threshold) == (0.5, pytest.approx(6))
+    open_set = metrics.open_set
+    assert (open_set.strangers, open_set.threshold, open_set.identification_rate) == (2, 7, 0.25)

@@ -59,7 +59,7 @@ def test_thresholds_give_the_rate_asked_for(rate, labels):
 
 def test_small_galleries_err_on_the_safe_side():
     found = [threshold(calibrate([gaussian(6, seed=seed)]), labels=6) for seed in range(50)]
-    assert 0.001 < np.mean(1 - norm.cdf(found) ** 6) < 0.01
+    assert 0.0005 < np.mean(1 - norm.cdf(found) ** 6) < 0.01
 
 
 def test_each_channel_length_and_kind_of_label_has_its_own_threshold():
@@ -71,7 +71,7 @@ def test_each_channel_length_and_kind_of_label_has_its_own_threshold():
     ]
     calibration, z = calibrate(rounds), norm.isf(0.01)
     assert threshold(calibration) == pytest.approx(z, rel=0.05)
-    assert threshold(calibration, norms=UNKNOWN) == pytest.approx(1.5 * z, rel=0.05)
+    assert threshold(calibration, norms=UNKNOWN) == pytest.approx(1.1 * 1.5 * z, rel=0.05)
     assert threshold(calibration, channel=1) == pytest.approx(5 + 2 * z, rel=0.05)
     assert threshold(calibration, length=50) == pytest.approx(2 * z, rel=0.05)
     assert threshold(calibration, length=500) > 2.2 * z
@@ -109,6 +109,13 @@ def test_scores_that_do_not_overlap_get_a_finite_line():
     assert 0 < calibration.llr(np.array([[20]], "f4"), probe()).item() < 10
     assert calibration.supports(0.01)
     assert not calibration.supports(0.001)
+
+
+def test_few_people_scattered_among_channels_are_pooled():
+    trials = gaussian(6)
+    trials.probes[30:] = probe(channel=1)
+    calibration = calibrate([trials])
+    assert threshold(calibration) == threshold(calibration, channel=1) > norm.isf(0.02)
 
 
 def test_too_little_or_useless_data_gives_none():

@@ -51,7 +51,6 @@ class Faces(FaceGrid, frozen=True, kw_only=True):
     """GMIA on each whitened patch of a person's texture and shape maps."""
 
     sample_bytes: ClassVar[int] = 32 << 20
-    expected: ClassVar[Expected] = Expected(drift=0.5, bend=1)
 
     @property
     def evidence(self) -> Sequence[Evidence]:
@@ -109,6 +108,9 @@ class Faces(FaceGrid, frozen=True, kw_only=True):
 
     def similarity(self, kind: int, probes: Floats, signatures: Floats) -> Floats:
         return patches.best_shifts(probes, signatures) if kind else probes @ signatures.T
+
+    def expected(self, model: Model) -> Expected:
+        return Expected(drift=0.5, bend=1)
 
     def traits(self, groups: Sequence[Group]) -> Floats:
         """The coarse lines of each one's first image, which show how it is framed."""

@@ -53,7 +53,6 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
     enroll_settings: ClassVar[tuple[str, ...]] = ("spectrum_weight", "whiten")
     sample_bytes: ClassVar[int] = 32 << 20
     turn_rows: ClassVar[int] = 1
-    expected: ClassVar[Expected] = Expected(drift=0.5, bend=0.95)
     label_bytes: ClassVar[int] = 16 << 20  # about five hours
 
     @property
@@ -121,6 +120,9 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
     def similarity(self, kind: int, probes: Floats, signatures: Floats) -> Floats:
         """Cosines whatever the parts' lengths, since a wideband voice has no spectrum part."""
         return unit_rows(probes) @ unit_rows(signatures).T
+
+    def expected(self, model: Model) -> Expected:
+        return Expected(drift=0.5, bend=0.95)
 
     def traits(self, groups: Sequence[Group]) -> Floats:
         return unit_rows(super().traits(groups)[:, VOICE])

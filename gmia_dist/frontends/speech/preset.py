@@ -68,7 +68,6 @@ class Speech(FrontEnd, frozen=True, kw_only=True):
     sample_bytes: ClassVar[int] = 192 << 20  # about 140 minutes, copies included
     label_bytes: ClassVar[int] = 64 << 20
     turn_rows: ClassVar[int] = 12
-    expected: ClassVar[Expected] = Expected(drift=0.75, spread=1.6, bend=0.82)
     hertz: ClassVar[float | None] = RATE / 2
 
     @property
@@ -121,6 +120,11 @@ class Speech(FrontEnd, frozen=True, kw_only=True):
     def problems(self, group: Group, model: Model) -> list[Floats]:
         heard = [[r.segments for r in group if channel_of(r) == name] for name in CHANNELS]
         return [*voices.problems(heard, model, self.classes), _spectra(heard[0], model)]
+
+    def expected(self, model: Model) -> Expected:
+        """Strangers' scores have a wider and heavier tail where the spectrum counts more."""
+        wide = float(model["offsets"][-1]) / WIDEBAND_OFFSET if "offsets" in model else 0
+        return Expected(drift=0.75, spread=1.8 - 0.3 * wide, bend=0.88 - 0.16 * wide)
 
     def traits(self, groups: Sequence[Group]) -> Floats:
         return np.stack([traits_of(segments_of(group)) for group in groups])

@@ -126,7 +126,8 @@ def class_mixing(offsets: Floats, labels: NDArray[np.intp]) -> Floats:
     )
     ridge = (SHRINKAGE * within.diagonal().mean() + 1e-9) * np.eye(len(within))
     root = _power(within + ridge, -0.5)
-    return (_power(root @ (between + ridge / 10) @ root, LIFT) @ root).astype(np.float32)
+    lift = LIFT * min(1, (len(means) - 2) / 2)  # two speakers differ in one way alone
+    return (_power(root @ (between + ridge / 10) @ root, lift) @ root).astype(np.float32)
 
 
 def _power(matrix: NDArray[np.float64], exponent: float) -> NDArray[np.float64]:
