@@ -18,14 +18,15 @@ CEPSTRA = 32
 SYLLABLE = 15  # frames over which power is smoothed
 AROUND = 2 * FRAME_RATE  # frames each way, over which a speaker's level is taken
 FAINT = (1e-3, 1e-5)  # of that level's power, and of the mean: a frame below either is a pause
-GAP = 60  # frames of pause that end a piece
+GAP = 25  # frames of pause that end a piece
 
 STEP = 10  # frames between the places where a piece may end
 PIECE = (8, 30)  # steps: at least, at most
 COARSE = 20  # of the cepstra, which are all that a piece has frames enough for
-SPLIT_COST = 1.5  # nats for each parameter of a further piece
+SPLIT_COST = 1.2  # nats for each parameter of a further piece
 SHRINK = (20, 60)  # frames of the overall covariance that are added to a piece's, and to a turn's
-REACH = 50  # frames that a change may move from the end of a piece
+REACH = 70  # frames that a change may move from the end of a piece
+DOUBT = 12  # nats: a change may be anywhere that is within this of the likeliest place
 SURE = 5  # nats: the most that one frame counts for
 
 
@@ -53,8 +54,8 @@ class Sound:
             found += [(int(part[0]), int(part[-1]) + 1) for part in parts]
         return found
 
-    def change(self, first: int, middle: int, last: int, pause: int = 0) -> int:
-        """Where one turn gives way to the next, near a `pause` that lies around `middle`.
+    def change(self, first: int, middle: int, last: int, pause: int = 0) -> tuple[int, int]:
+        """Between which frames one turn gives way to the next, near a `pause` around `middle`.
 
         The frames in doubt teach neither turn's law, or each would stay with the turn that has it.
         """
@@ -63,7 +64,9 @@ class Sound:
             self.cepstra[first:last], middle - first + np.array([-reach, reach])
         )
         leads = np.clip(_log_densities(near, before) - _log_densities(near, after), -SURE, SURE)
-        return middle - reach + int(np.cumsum(np.r_[0, leads]).argmax())
+        totals = np.cumsum(np.r_[0, leads])
+        likely = middle - reach + np.flatnonzero(totals >= totals.max() - DOUBT)
+        return int(likely[0]), int(likely[-1])
 
 
 def _cuts(cepstra: Cepstra) -> list[int]:

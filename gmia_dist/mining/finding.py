@@ -191,20 +191,25 @@ def _search(store: Store, path: str, state: State, part: Input, rate: float) -> 
 def _gathered(
     results: Iterable[tuple[Input, list[Speech]]], rate: float, unusable: list[Skipped]
 ) -> tuple[Found, list[Input]]:
-    """All that was found, with turns joined across stretches; and each turn's recording."""
+    """All that was found, with neighbours of one name joined; and each turn's recording."""
     found, owners = Found([], rate, 0, {}, unusable), list[Input]()
+    last: Turn | None = None
     for recording, speech in results:
-        for number, (start, end, label, score, reason) in enumerate(speech):
+        for start, end, label, score, reason in speech:
             found.speech = round(found.speech + end - start, 3)
             if reason:
                 found.undecided[reason] = round(found.undecided.get(reason, 0) + end - start, 3)
             if label is None:
-                continue
-            last = found.turns[-1] if not number and owners[-1:] == [recording] else None
-            if last and last.label == label and start - last.end <= PAUSE / FRAME_RATE:
+                last = None
+            elif (
+                last
+                and last.label == label
+                and owners[-1] is recording
+                and start - last.end <= PAUSE / FRAME_RATE
+            ):
                 last.end, last.score = end, max(last.score, score)
             else:
-                found.turns.append(Turn(recording.name, start, end, label, score))
+                found.turns.append(last := Turn(recording.name, start, end, label, score))
                 owners.append(recording)
     return found, owners
 

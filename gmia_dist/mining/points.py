@@ -8,6 +8,7 @@ from gmia_dist.cluster.tasks import Task
 from gmia_dist.frontends.base import FrontEnd
 from gmia_dist.scoring.backend import Backend
 from gmia_dist.scoring.method import Floats, Model, Recording, unit_rows
+from gmia_dist.solvers.blocks import cut
 from gmia_dist.stages import background
 from gmia_dist.stages.background import Learned
 from gmia_dist.stages.groups import Groups, key_of, task_runs
@@ -58,6 +59,17 @@ def make_points(job: Job, index: Index, rows: Rows, informing: Rows) -> list[str
     return paths
 
 
+def directions(backend: Backend, groups: list[list[Recording]], model: Model) -> Floats:
+    """A unit row for each group: its solutions for the kinds of evidence that always count.
+
+    The other kinds help a match, but would part one person's sessions from each other.
+    """
+    solutions, kinds = backend.solutions(groups, model), backend.front_end.evidence
+    return unit_rows(
+        np.hstack([solutions[:, kind.columns] for kind in kinds if kind.fusion == "sum"])
+    )
+
+
 def is_pretrained(front_end: FrontEnd) -> bool:
     return bool(front_end.networks())
 
@@ -98,14 +110,7 @@ def _points(backend: Backend, model: Model, axes: Floats | None, selection: Sele
     front_end = backend.front_end
     faces = [front_end.faces(segments) for segments in selection.read()]
     groups = [[Recording(segments)] for each in faces for _, segments in each]
-    # Other kinds of evidence help a match, but would split one person's sessions from each other.
-    columns = [kind.columns for kind in front_end.evidence if kind.fusion == "sum"]
-    blocks = []
-    for first in range(0, len(groups), SAMPLE):
-        solutions = backend.solutions(groups[first : first + SAMPLE], model)
-        rows = np.hstack([solutions[:, each] for each in columns])
-        blocks.append(unit_rows(rows if axes is None else rows @ axes.T))
+    blocks = (directions(backend, groups[run], model) for run in cut(len(groups), SAMPLE))
+    rows = np.concatenate([own if axes is None else unit_rows(own @ axes.T) for own in blocks])
     boxes = np.array([box or [np.nan] * 4 for each in faces for box, _ in each], np.float32)
-    return Points(
-        np.concatenate(blocks), np.repeat(range(len(faces)), list(map(len, faces))), boxes
-    )
+    return Points(rows, np.repeat(range(len(faces)), list(map(len, faces))), boxes)

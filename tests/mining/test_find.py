@@ -1,0 +1,119 @@
+import json
+
+import numpy as np
+import pytest
+import soundfile
+from click.testing import CliRunner
+
+import gmia_dist
+from gmia_dist.cli import main
+from gmia_dist.errors import InputError
+from gmia_dist.mining import finding
+from gmia_dist.mining.changes import Sound
+from tests.corpora import write_folder, write_manifest
+
+TURN, RATE = 4, 16000
+
+
+@pytest.fixture(scope="module")
+def scene(real_data, tmp_path_factory):
+    """A store, a recording of 4 s turns, and who speaks in each: None for a stranger."""
+    if not (network := real_data.with_name("models") / "campplus.onnx").exists():
+        pytest.skip(f"{network} is not there")
+    folder = tmp_path_factory.mktemp("scene")
+    readers = [
+        [
+            path
+            for path in sorted(reader.rglob("*.flac"))[:5]
+            if soundfile.info(path).duration > TURN
+        ]
+        for reader in sorted((real_data / "audiobooks").iterdir())[:20]
+    ]
+    readers = [own for own in readers if len(own) > 3]
+    rows = [
+        (path, f"Reader {n}", "enroll") for n, own in enumerate(readers[:10]) for path in own[:3]
+    ]
+    settings = {"network": network, "channel_copies": False}
+    manifest, store = write_manifest(folder / "list.csv", rows), folder / "s.zarr"
+    gmia_dist.run(manifest, store, preset="speech-neural", settings=settings)
+    order = [0, 1, 10, 2, 3, 11, 4, 5]
+    turns = [soundfile.read(readers[n][3], TURN * RATE)[0] for n in order]
+    soundfile.write(talk := folder / "a talk.flac", np.concatenate(turns), RATE)
+    return store, talk, [f"Reader {n}" if n < 10 else None for n in order]
+
+
+def test_enrolled_people_are_named_and_strangers_are_not(scene, tmp_path):
+    store, talk, truth = scene
+    words = ["find", str(store), str(talk), "--rttm", str(tmp_path / "out.rttm"), "--json"]
+    turns = json.loads(CliRunner().invoke(main, words).stdout)["turns"]
+    assert list(turns[0]) == ["file", "start", "end", "label", "score"]
+    times = np.arange(0, TURN * len(truth), 0.01)
+    named, truth = np.full(len(times), None), np.array(truth)[(times // TURN).astype(int)]
+    lines = [line.split() for line in (tmp_path / "out.rttm").read_text().splitlines()]
+    for turn, line in zip(turns, lines, strict=True):
+        named[(times >= turn["start"]) & (times < turn["end"])] = turn["label"]
+        assert [*line[:3], line[7]] == ["SPEAKER", "a_talk", "1", turn["label"].replace(" ", "_")]
+        assert float(line[3]) + float(line[4]) == pytest.approx(turn["end"])
+    assert (named == truth)[truth.astype(bool)].mean() > 0.9
+    assert (named.astype(bool) & (named != truth)).mean() < 0.02
+
+
+def test_an_interrupted_search_resumes_and_leaves_nothing(scene, monkeypatch):
+    store, talk, truth = scene
+    monkeypatch.setattr(finding, "STRETCH", 6)
+    monkeypatch.setattr(finding, "RESUMABLE", 0)
+    search, calls = finding.turns, []
+
+    def failing(*args):
+        calls.append(None)
+        if len(calls) == 2:
+            raise MemoryError
+        return search(*args)
+
+    monkeypatch.setattr(finding, "turns", failing)
+    with pytest.raises(MemoryError):
+        gmia_dist.find(store, f"{talk}#t=12,20")
+    found = gmia_dist.find(store, f"{talk}#t=12,20")
+    assert len(calls) == 3
+    turns = [(turn.label, round(turn.start), round(turn.end)) for turn in found.turns]
+    assert turns == [(truth[3], 12, 16), (truth[4], 16, 20)]
+    assert not list((store / "findings").glob("*/*"))
+
+
+def test_noise_has_no_turns_and_a_broken_file_is_named(scene, client, tmp_path):
+    store, noise, broken = scene[0], tmp_path / "noise.wav", tmp_path / "broken.wav"
+    soundfile.write(noise, np.random.default_rng(0).normal(0, 0.1, 5 * RATE), RATE)
+    broken.write_bytes(b"RIFF")
+    found = gmia_dist.find(store, [noise, broken], client=client)
+    assert (found.turns, found.speech) == ([], 0)
+    assert [each.recording for each in found.unusable] == [str(broken)]
+    assert CliRunner().invoke(main, ["find", str(store), str(broken)]).exit_code == 1
+
+
+def test_it_refuses_to_write_over_its_input_or_to_search_without_voices(scene, tmp_path):
+    store, talk, _ = scene
+    with pytest.raises(InputError, match="part of the store or of its sources"):
+        gmia_dist.find(store, talk, rttm=talk)
+    gmia_dist.run(write_folder(tmp_path / "in"), tmp_path / "s.zarr")
+    with pytest.raises(InputError, match="holds no voices"):
+        gmia_dist.find(tmp_path / "s.zarr", talk)
+
+
+def test_identify_points_to_find_only_where_there_are_several_voices(scene, real_data):
+    store, talk, _ = scene
+    paths = sorted(min((real_data / "audiobooks").iterdir()).rglob("*.flac"))[:5]
+    alone = np.concatenate([soundfile.read(path)[0] for path in paths]), RATE
+    several, one = gmia_dist.identify(store, [talk, alone]).results
+    assert "gmia-dist find" in several.hint
+    assert one.hint is None
+
+
+def test_a_change_of_sound_is_placed_to_a_few_frames():
+    noise, at = np.random.default_rng(0).standard_normal(5 * RATE), 273 * 160
+    sound = Sound(np.r_[noise[:at], np.convolve(noise[at:], [0.6, 0, 0, 0.8], "same")].astype("f4"))
+    assert min(abs(last - 273) for _, last in sound.pieces()) <= 5
+    assert sound.change(0, 300, 500) == pytest.approx((273, 273), abs=6)
+
+
+def test_labels_that_differ_only_in_white_space_stay_apart_in_rttm():
+    assert finding._words(["a b", "a_b"]) == {"a b": "a%20b", "a_b": "a_b"}
