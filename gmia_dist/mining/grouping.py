@@ -25,7 +25,7 @@ from gmia_dist.stages.extract import extract
 from gmia_dist.stages.job import Job
 from gmia_dist.stages.reading import keep_networks
 from gmia_dist.stages.scan import address, put_recordings
-from gmia_dist.store.layout import Source, State
+from gmia_dist.store.layout import ADDED, Source, State
 from gmia_dist.store.store import Store, fingerprint
 from gmia_dist.text import printable
 
@@ -69,7 +69,7 @@ def group(
     def read(medium: str | None) -> Corpus:
         return read_corpus(source, medium=medium, exclude=exclude, needs_labels=False)
 
-    if state.settings and ("recordings" in state.published or not given.get("preset")):
+    if state.settings and (_is_used(state) or not given.get("preset")):
         job = open_job(store, given)
     else:
         job = new_job(store, given, lambda: DEFAULT_PRESETS[read(None).medium], state)
@@ -104,10 +104,14 @@ def group(
         return Grouped(written, job.settings.preset, len(people), len(sizes), once, skipped)
 
 
+def _is_used(state: State) -> bool:
+    return bool(state.sources) or ADDED in state.published
+
+
 def _extract(job: Job, pile: str) -> None:
     """Index the pile in the job's state alone. Only a store with no recordings keeps anything."""
     keep_networks(job)
-    if new := "recordings" not in job.state.published:
+    if new := not _is_used(job.seen):
         job.commit()  # its settings and networks, for the `run` that follows
     job.confirmed, job.state.sources, job.state.removed = True, [], []
     kept = {name: job.state.published[name] for name in job.settings.front_end.networks()}
@@ -115,7 +119,7 @@ def _extract(job: Job, pile: str) -> None:
     job.state.published = kept | before | {"recordings": pile}
     job.state.published["index"] = extract(job)
     review.announce(job, "index")
-    if new and not before:
+    if new:
         job.store.sweep(job.state, [*STEPS["recordings"].writes, *STEPS["index"].writes])
 
 

@@ -54,6 +54,8 @@ def test_enrolled_people_are_named_and_strangers_are_not(scene, tmp_path):
         named[(times >= turn["start"]) & (times < turn["end"])] = turn["label"]
         assert [*line[:3], line[7]] == ["SPEAKER", "a_talk", "1", turn["label"].replace(" ", "_")]
         assert float(line[3]) + float(line[4]) == pytest.approx(turn["end"])
+    power = np.square(soundfile.read(talk)[0]).reshape(len(times), -1).mean(axis=1)
+    named, truth = (each[power > 0.01 * power.mean()] for each in (named, truth))  # not in pauses
     assert (named == truth)[truth.astype(bool)].mean() > 0.9
     assert (named.astype(bool) & (named != truth)).mean() < 0.02
 

@@ -104,3 +104,12 @@ def test_each_face_of_a_photo_gets_a_row(real_data, face_networks, tmp_path):
     assert {main["label"], other["label"]} == {"person-1", "person-2"}
     summary = gmia_dist.run(out, store)
     assert (summary.preset, summary.recordings, summary.skipped) == ("photos", len(rows), [])
+
+
+def test_a_store_that_add_alone_made_keeps_its_people(pile, tmp_path):
+    store = tmp_path / "s.zarr"
+    gmia_dist.add(store, "Ann", save(tmp_path / "ann.npy", rows_of("Ann", 0, width=96)))
+    before = files_of(store)
+    gmia_dist.group(pile[0], store, tmp_path / "out.csv", settings={"lam": "inf"})
+    assert before.items() < files_of(store).items()
+    assert gmia_dist.audit(store).labels == 1
