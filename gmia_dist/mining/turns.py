@@ -59,7 +59,7 @@ def turns(gallery: Loaded, samples: Floats, rate: float) -> list[Span]:
         groups = [[Recording(run.segments)] for run in runs]
         voices = sort_people(directions(gallery.front_end.backend(), groups, gallery.scorer.model))
         # Two people who are taken for one voice still differ in the label that they are most like.
-        pools = members_of(hashes(voices.tolist(), [run.likeliest for run in runs]))
+        pools = members_of(hashes(voices.tolist(), [run.likeliest for run in runs]).view(np.int64))
         _judge(gallery, [[runs[number] for number in pool] for pool in pools], rate)
     return runs
 

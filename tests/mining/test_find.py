@@ -77,8 +77,9 @@ def test_an_interrupted_search_resumes_and_leaves_nothing(scene, monkeypatch):
         gmia_dist.find(store, f"{talk}#t=12,20")
     found = gmia_dist.find(store, f"{talk}#t=12,20")
     assert len(calls) == 3
-    turns = [(turn.label, round(turn.start), round(turn.end)) for turn in found.turns]
-    assert turns == [(truth[3], 12, 16), (truth[4], 16, 20)]
+    assert [turn.label for turn in found.turns] == truth[3:5]
+    times = [time for turn in found.turns for time in (turn.start, turn.end)]
+    assert times == pytest.approx([12, 16, 16, 20], abs=0.8)  # pauses may go to nobody
     assert not list((store / "findings").glob("*/*"))
 
 
