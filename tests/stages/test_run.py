@@ -6,7 +6,7 @@ import xarray as xr
 
 import gmia_dist
 from gmia_dist.errors import InputError, StoreError
-from gmia_dist.stages import evaluate, groups, signatures
+from gmia_dist.stages import groups, passes, signatures
 from gmia_dist.synthetic.faces import write_faces
 from gmia_dist.synthetic.voices import write_voices
 from tests.corpora import (
@@ -65,7 +65,7 @@ def test_stages_one_by_one_and_small_tasks_equal_one_run(tmp_path, client, monke
     manifest, store = write_protocol(tmp_path, noise=3), tmp_path / "s.zarr"
     whole = gmia_dist.run(manifest, tmp_path / "whole.zarr", client=client)
     monkeypatch.setattr(groups, "TASK_BYTES", (1000, 2000))
-    monkeypatch.setattr(evaluate, "LOCAL_PAIRS", 0)
+    monkeypatch.setattr(passes, "LOCAL_PAIRS", 0)
     assert gmia_dist.scan(manifest, store).segments is None
     assert gmia_dist.extract(store, client=client).signatures is None
     assert gmia_dist.enroll(store, client=client).scores is None
