@@ -169,7 +169,7 @@ def test_only_narrowband_audio_has_a_spectrum():
 
 def test_copies_are_bounded_and_seeded():
     assert NeuralSpeech().copies([900]) == [(0, "line"), (0, "room")]
-    assert len(NeuralSpeech().copies([1] * 5)) == 8 < len(NeuralSpeech().copies([1] * 500)) < 10
+    assert len(NeuralSpeech().copies([1] * 5)) == len(NeuralSpeech().copies([1] * 500)) == 7
     assert NeuralSpeech(channel_copies=False).copies([1, 1]) == []
     one, again, other = extract(*(source(say(40), copy="room", seed=seed) for seed in (1, 1, 2)))
     assert len(one) <= 3

@@ -32,7 +32,7 @@ CAM_PLUS_PLUS = Network(
     sha256="aa3cfc16963a10586a9393f5035d6d6b57e98d358b347f80c2a30bf4f00ceba2",
 )
 VOICE, SPECTRUM = np.s_[:-BINS], np.s_[-BINS:]  # columns of a segment, and of a signature
-COPIED = {"line": 3, "room": 6}  # about so many of a label's rows go through each kind of channel
+COPIED = {"line": 3, "room": 4}  # about so many of a label's rows go through each kind of channel
 ROWS = 24  # of a label's own in a GMIA problem, about: with many more it would fit their noise
 SAMPLES = 12  # rows of each label that the whitening learns from, besides those of copies
 CALLERS = 30  # in the background. With half as many, a spectrum must match one deviation better
