@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pytest
 from moto.moto_server.werkzeug_app import create_backend_app
+from moto.s3.models import s3_backends
 from s3fs import S3FileSystem
 from werkzeug.serving import WSGIRequestHandler, make_server
 
@@ -49,6 +50,7 @@ class Server:
 @contextmanager
 def serving(server):
     """Serve, and point this process and its children at the server and at nothing else."""
+    s3_backends.reset()  # every server of a process has the same buckets
     http = make_server("127.0.0.1", 0, server, threaded=True, request_handler=_Quiet)
     threading.Thread(target=http.serve_forever, daemon=True).start()
     environment = {
@@ -73,3 +75,4 @@ def serving(server):
     finally:
         S3FileSystem.clear_instance_cache()
         http.shutdown()
+        s3_backends.reset()

@@ -156,7 +156,7 @@ def test_bad_requests_are_named(store, client, options, message):
 
 def test_a_store_without_trials_is_refused(tmp_path, client):
     gmia_dist.scan(write_folder(tmp_path / "c", recordings=1), tmp_path / "s.zarr")
-    with pytest.raises(InputError, match="takes two labels, and one with two recordings"):
+    with pytest.raises(InputError, match="needs two labels, one of them with two recordings"):
         gmia_dist.compare(tmp_path / "s.zarr", client=client)
 
 
