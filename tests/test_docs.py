@@ -20,7 +20,8 @@ RUNNERS = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
 
 
 def examples(page):
-    return re.findall(r"^```(sh|python|toml)\n(.*?)^```", page.read_text(), re.M | re.S)
+    blocks = r"^```(sh|python|toml)\n(?!\[project\])(.*?)^```"  # a package's TOML is no settings
+    return re.findall(blocks, page.read_text(), re.M | re.S)
 
 
 @pytest.fixture(scope="module")
