@@ -123,6 +123,7 @@ def stalled_run(corpus, store, env):
     slow = save(corpus / "f/slow.npy", rows_of("f", 9, width=4000))
     arguments = [*COMMAND, "run", corpus, store, "--workers", "2"]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # as in a terminal
     with subprocess.Popen(arguments, env=env, start_new_session=True, **pipes) as process:
         try:
             mark = slow.with_suffix(".npy.pid")
