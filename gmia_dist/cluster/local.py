@@ -44,7 +44,7 @@ def local_client(
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_CONFIGURATION))
         stack.enter_context(_main_hidden())
-        environment = set(os.environ)
+        environment = dict(os.environ)
         chatter = logging.getLogger("distributed")  # which would reach the user's own handlers
         stack.callback(chatter.setLevel, chatter.level)
         chatter.setLevel(logging.CRITICAL)
@@ -60,8 +60,11 @@ def local_client(
             preload=[__name__],
             env=_ONE_THREAD,
         )
-        for name in os.environ.keys() - environment:  # which Dask set, for workers to inherit
-            stack.callback(os.environ.pop, name, None)
+        for name, _ in os.environ.items() - environment.items():  # which Dask set, for its workers
+            if name in environment:
+                stack.callback(os.environ.update, {name: environment[name]})
+            else:
+                stack.callback(os.environ.pop, name, None)
         stack.enter_context(cluster)
         yield stack.enter_context(Client(cluster, set_as_default=False))
 

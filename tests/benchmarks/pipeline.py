@@ -28,7 +28,7 @@ def speech(folder):
     corpus, store = inputs.audio(folder, "flac"), fresh(folder / "speech.zarr")
     run = ours("run", corpus, store, "--json")
     report(
-        "run, speech, 11.7 h", run.seconds, "5x", Resemblyzer=peer("resemblyzer", corpus).seconds
+        "run, speech, 11.7 h", run.seconds, "4x", Resemblyzer=peer("resemblyzer", corpus).seconds
     )
     print(f"  stages {run.json['seconds']}, {run.busy:.0f} core-seconds, {_contents(store)}")
 
