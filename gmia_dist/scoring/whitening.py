@@ -57,8 +57,9 @@ class Whitening(NamedTuple):
 
 def label_means(rows: Floats, labels: NDArray[np.intp]) -> Floats:
     """The mean row of each of the labels 0, 1, 2, ..."""
-    members = (labels == np.arange(labels.max() + 1)[:, None]).astype(np.float32)
-    return members / members.sum(axis=1, keepdims=True) @ rows
+    counts, ordered = np.bincount(labels), rows[..., np.argsort(labels, kind="stable"), :]
+    sums = np.add.reduceat(ordered, np.cumsum(counts) - counts, axis=-2)
+    return sums / counts[:, None].astype(np.float32)
 
 
 def _prior(means: Floats, how: Whiten) -> float:

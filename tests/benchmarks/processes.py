@@ -30,11 +30,12 @@ class Timing(NamedTuple):
 
 
 def timed(*command):
-    workers, ended = [0], threading.Event()
+    own, workers, ended = [0], [0], threading.Event()
 
     def watch():
         while not ended.wait(SAMPLE_S):
             with suppress(psutil.Error):
+                own.append(psutil.Process(process.pid).memory_info().rss)
                 family = psutil.Process(process.pid).children(recursive=True)
                 workers.extend(each.memory_info().rss for each in family)
 
@@ -49,7 +50,9 @@ def timed(*command):
         output.seek(0), errors.seek(0)
         if process.returncode:
             raise SystemExit(f"{command} failed:\n{errors.read()}")
-        return Timing(seconds, busy, usage.ru_maxrss / 1024, max(workers) / 2**20, output.read())
+        # The kernel's peak is that of the largest of the family.
+        client = max(own) / 2**20 if max(workers) else usage.ru_maxrss / 1024
+        return Timing(seconds, busy, client, max(workers) / 2**20, output.read())
 
 
 def _busy():
