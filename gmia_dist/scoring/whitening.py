@@ -59,7 +59,8 @@ def label_means(rows: Floats, labels: NDArray[np.intp]) -> Floats:
     """The mean row of each of the labels 0, 1, 2, ..."""
     counts, ordered = np.bincount(labels), rows[..., np.argsort(labels, kind="stable"), :]
     sums = np.add.reduceat(ordered, np.cumsum(counts) - counts, axis=-2)
-    return sums / counts[:, None].astype(np.float32)
+    means: Floats = np.divide(sums, counts[:, None].astype(np.float32))
+    return means
 
 
 def _prior(means: Floats, how: Whiten) -> float:
