@@ -3,9 +3,11 @@
 import io
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
 import soundfile
 from PIL import ImageOps
 
@@ -16,11 +18,14 @@ from gmia_dist.media.view import View
 from gmia_dist.mining.duplicates import surroundings
 from gmia_dist.mining.faults import TITLES, Findings
 from gmia_dist.outputs.page import render_page
+from gmia_dist.outputs.wording import counted
 
 LISTED = 50  # findings of each kind
 EXAMPLES = 4  # recordings of one finding
 CLIP, RATE = 4, 16000  # seconds, Hz
 SIDE = 160  # pixels of a face
+
+Shown = Iterable[tuple[str, int]]  # a caption for each of some recordings
 
 
 class Exhibit(NamedTuple):
@@ -31,42 +36,68 @@ class Exhibit(NamedTuple):
 
 def write_page(path: Location, findings: Findings, medium: str, media: bool) -> str:
     sample = {"audio": _clip, "image": _face}.get(medium) if media else None
-    originals, labels = replace(findings.originals, boxes=findings.judged["shown"]), findings.labels
+    originals = replace(findings.originals, boxes=findings.judged["shown"])
 
-    def exhibits(shown: Iterable[tuple[str, int]]) -> list[Exhibit]:
+    def exhibits(shown: Shown) -> list[Exhibit]:
         return [
             Exhibit(caption, findings.names[n], sample and originals.read(n, sample))
-            for caption, n in list(shown)[:EXAMPLES]
+            for caption, n in islice(shown, EXAMPLES)
         ]
 
-    def typical(*chosen: int) -> list[tuple[str, int]]:
-        return [(labels[label], findings.typical(label)) for label in chosen if label >= 0]
-
-    own = dict(zip(findings.known.tolist(), findings.label.tolist(), strict=True))
-    shown = {
-        "mislabelled": [
-            [("In doubt", n), *typical(own[n], owner)] for n, owner, _ in findings.wrong[:LISTED]
-        ],
-        "same_person": [typical(*twins[:EXAMPLES]) for twins, _ in findings.twins[:LISTED]],
-        "mixed": [
-            [(f"Person {number}", each[0]) for number, each in enumerate(people, 1)]
-            for people, _ in findings.mixed[:LISTED]
-        ],
-        "duplicates": [[(findings.texts[n], n) for n in each] for each in findings.copies[:LISTED]],
-    }
     contents = {"name": name_of(findings.index.store.url), "audit": findings.audit()}
     contents |= {"titles": TITLES, "medium": medium, "media": bool(sample)}
-    contents["exhibits"] = {kind: list(map(exhibits, each)) for kind, each in shown.items()}
+    contents["cases"] = {
+        kind: [(heading, exhibits(shown)) for heading, shown in islice(cases, LISTED)]
+        for kind, cases in _cases(findings).items()
+    }
     with replacing(target := Path(path).expanduser().absolute()) as file:
         file.write(render_page("findings.html", contents).encode())
     return str(target)
 
 
+def _cases(findings: Findings) -> dict[str, Iterable[tuple[str, Shown]]]:
+    """For each finding, its heading and the recordings that show it."""
+    texts, labels = findings.texts, [*findings.labels, "nobody in the store"]
+    own = dict(zip(findings.known.tolist(), findings.label.tolist(), strict=True))
+
+    def typical(*chosen: int) -> Shown:
+        return ((f"Typical of {labels[n]}", findings.typical(n)) for n in chosen if n >= 0)
+
+    return {
+        "mislabelled": (
+            (
+                f"Labelled {texts[n]}, but likely {labels[owner]}",
+                [("The recording in doubt", n), *typical(own[n], owner)],
+            )
+            for n, owner, _ in findings.wrong
+        ),
+        "same_person": (
+            (" = ".join(findings.labels[twins]), typical(*twins)) for twins, _ in findings.twins
+        ),
+        "mixed": (
+            (
+                f"{texts[people[0][0]]} holds {len(people)} people",
+                [(f"A person with {counted(len(each), 'recording')}", each[0]) for each in people],
+            )
+            for people, _ in findings.mixed
+        ),
+        "duplicates": (
+            (
+                f"{len(each):,} copies of one recording",
+                [(f"Labelled {texts[n]}" if texts[n] else "No label", n) for n in each],
+            )
+            for each in findings.copies
+        ),
+    }
+
+
 def _clip(file: BinaryIO, view: View) -> bytes:
-    samples = next(read_audio(file, view, RATE))[: CLIP * RATE]
-    soundfile.write(
-        out := io.BytesIO(), samples / (abs(samples).max() or 1) * 0.7, RATE, format="FLAC"
-    )
+    """The loudest stretch near the start, since a call may begin with silence."""
+    samples, length = next(read_audio(file, view, RATE)), CLIP * RATE
+    loudness = np.abs(samples).cumsum(dtype=np.float64)
+    start = int(np.argmax(loudness[length:] - loudness[:-length])) if len(samples) > length else 0
+    clip = samples[start : start + length]
+    soundfile.write(out := io.BytesIO(), clip / (abs(clip).max() or 1) * 0.7, RATE, format="FLAC")
     return out.getvalue()
 
 

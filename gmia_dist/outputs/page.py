@@ -25,7 +25,7 @@ from gmia_dist.store.layout import State
 from gmia_dist.store.store import Store
 from gmia_dist.text import printable
 
-LISTED = 200  # skipped recordings that the page names
+LISTED = 200  # recordings that the page names, of those skipped and of those in doubt
 CAUSES = 8  # of skipping, that it counts
 
 
@@ -78,7 +78,7 @@ def _contents(store: Store, state: State, by: Sequence[str]) -> dict[str, Any]:
         stored, llr = store.attributes(published["metrics"]), metrics.cllr is not None
         curves, confused = msgspec.convert(stored["curves"], Curves), stored["confused"]
         figures["det"] = plots.det(metrics, curves)
-        if (threshold := metrics.threshold) is not None:  # the metrics of 0.1.0 have none
+        if (threshold := metrics.threshold) is not None:  # a store of format 1 has none
             found = weaknesses(Breakdown(store, state, threshold), asked, summary.columns)
             figures["errors"] = plots.errors(curves, threshold, llr)
             figures["scores"] = plots.histograms(curves, threshold, llr)
@@ -95,7 +95,7 @@ def _contents(store: Store, state: State, by: Sequence[str]) -> dict[str, Any]:
         "confused": confused,
         "portraits": portraits.portraits(store, published["gallery"]) if summary.signatures else [],
         "box": (portraits.WIDTH, portraits.HEIGHT),
-        "skipped": summary.skipped[:LISTED],
+        "listed": LISTED,
         "causes": Counter(each.cause for each in summary.skipped).most_common(CAUSES),
     }
 

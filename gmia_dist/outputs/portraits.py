@@ -24,10 +24,14 @@ class Portrait(NamedTuple):
 
 
 def portraits(store: Store, path: str) -> list[Portrait]:
-    """Signatures spread evenly over the gallery's labels. Only those are read."""
-    if (gallery := StoredGallery.at(store, path)).is_outdated:
+    """Signatures spread evenly over the gallery's labels. Only those are read.
+
+    A network's embedding shows nothing to the eye, so a preset with one has none.
+    """
+    gallery = StoredGallery.at(store, path)
+    if gallery.is_outdated or (front_end := gallery.backend().front_end).networks():
         return []
-    front_end, columns = gallery.backend().front_end, store.get(path)
+    columns = store.get(path)
     model, labels = read_model(store, gallery.attributes["model"]), len(columns["label"])
     count, found = min(labels, FACES if front_end.medium == "image" else CURVES), []
     for row in np.linspace(0, labels - 1, count).round().astype(int).tolist():

@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
-from pipelines.recipe import FOLDER, Workspace, print_table, rates, recipe
+from pipelines.recipe import FILE, Workspace, print_table, rates, recipe
 
-SOURCES = ["phone.csv", "audiobooks.csv"]
 MEAN = {"lam": "inf"}
 VOICE = {"spectrum_weight": 0}
 
@@ -24,19 +23,15 @@ STEPS: list[tuple[str, str, dict[str, Any]]] = [
 
 
 @recipe
-@click.argument("data", type=FOLDER)
-def main(work: Workspace, data: Path) -> None:
-    """DATA is the folder that README.md describes."""
+@click.argument("manifests", type=FILE, nargs=-1, required=True)
+def main(work: Workspace, manifests: tuple[Path, ...]) -> None:
+    """Each of MANIFESTS has the columns path, label and role."""
     rows = []
-    for number, (step, preset, settings) in enumerate(STEPS):
-        runs = (
-            work.run(
-                data / source, f"{number}-{Path(source).stem}", preset=preset, settings=settings
-            )
-            for source in SOURCES
-        )
+    for step, preset, settings in STEPS:
+        options = {"preset": preset, "settings": settings, "forget": ["settings"]}
+        runs = (work.run(each, f"{each.stem}-{preset}", **options) for each in manifests)
         rows.append([step, *map(rates, runs)])
-    print_table(["step", *SOURCES], rows)
+    print_table(["step", *(each.stem for each in manifests)], rows)
 
 
 if __name__ == "__main__":
