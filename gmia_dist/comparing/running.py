@@ -9,12 +9,14 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from gmia_dist.baselines.base import Baseline
 from gmia_dist.baselines.catalogue import Entry, catalogue, load_libraries
+from gmia_dist.cluster.tasks import Task
 from gmia_dist.comparing.table import Comparison, Outcome
 from gmia_dist.engine.options import StageOptions, checked
 from gmia_dist.engine.running import bring_up, open_job
@@ -22,8 +24,11 @@ from gmia_dist.engine.steps import STEPS
 from gmia_dist.errors import InputError
 from gmia_dist.locations import Location
 from gmia_dist.outputs.export import check_output
+from gmia_dist.scoring.backend import Backend
+from gmia_dist.scoring.calibration import Calibration
 from gmia_dist.scoring.method import Method
 from gmia_dist.stages import background
+from gmia_dist.stages.calibrate import calibrate
 from gmia_dist.stages.enroll import enrolled_labels
 from gmia_dist.stages.evaluate import measure_scores
 from gmia_dist.stages.job import Job
@@ -32,10 +37,13 @@ from gmia_dist.stages.reading import keep_networks
 from gmia_dist.stages.score import refuse_seen, score_probes
 from gmia_dist.stages.signatures import signatures
 from gmia_dist.stages.validation import cross_validate
+from gmia_dist.store.gallery import Scorer
 from gmia_dist.store.index import Index
 from gmia_dist.store.scores import ScoreTable
 
 logger = logging.getLogger("gmia_dist")
+
+Calibrations = dict[str, Calibration | None]  # by the gallery's key, for a sweep to use again
 
 
 def compare(
@@ -98,7 +106,7 @@ def _compare_methods(job: Job, names: Sequence[str] | None, found: Comparison) -
     for name in chosen:
         job.attempt = uuid.uuid4().hex  # so that each is timed from the start, the store's own too
         with _scratch(job):
-            _enter(job, name, entries[name], found)
+            _enter(job, name, entries[name], found, {})
 
 
 def _sweep(job: Job, sweep: Mapping[str, Sequence[Any]], found: Comparison) -> None:
@@ -109,7 +117,7 @@ def _sweep(job: Job, sweep: Mapping[str, Sequence[Any]], found: Comparison) -> N
         raise InputError(f"a sweep over {key} needs a list of values")
     base, found.sweep = job.settings, key
     steps = {f"{key}={value}": base.changed({key: value}) for value in values}
-    start = deepcopy(job.state)
+    start, known = deepcopy(job.state), Calibrations()
     for name, settings in steps.items():
         job.state = deepcopy(start)
         job.state.settings = settings.to_dict()
@@ -117,27 +125,27 @@ def _sweep(job: Job, sweep: Mapping[str, Sequence[Any]], found: Comparison) -> N
         job.settings = settings.changed({"lam": base.front_end.lam})
         entry = Entry("", settings.front_end.backend())
         if settings.to_dict()["extract"] == base.to_dict()["extract"]:
-            _enter(job, name, entry, found)
+            _enter(job, name, entry, found, known)
             start.published, start.inputs = job.state.published, job.state.inputs
         else:
-            with _scratch(job):  # no other value can use these spectra
-                _enter(job, name, entry, found)
+            with _scratch(job):  # no other value can use these segments
+                _enter(job, name, entry, found, known)
 
 
-def _enter(job: Job, name: str, entry: Entry, found: Comparison) -> None:
+def _enter(job: Job, name: str, entry: Entry, found: Comparison, known: Calibrations) -> None:
     """Add a method's outcome to the comparison, or else why it has none."""
     if entry.method is None:
         found.not_applicable[name] = entry.objection
         return
     logger.info("measuring %s", name)
     try:
-        found.methods[name] = _measure(job, entry.method, entry.description)
+        found.methods[name] = _measure(job, entry.method, entry.description, known)
     except InputError as error:
         job.abandon()
         found.not_applicable[name] = str(error)
 
 
-def _measure(job: Job, method: Method, description: str) -> Outcome:
+def _measure(job: Job, method: Method, description: str, known: Calibrations) -> Outcome:
     job.runner.threads  # noqa: B018  (a cluster's start is no method's time)
     began = time.perf_counter()
     index = _extracted(job)
@@ -150,7 +158,11 @@ def _measure(job: Job, method: Method, description: str) -> Outcome:
         if background.borrows(job, method):
             refuse_seen(probed, model.seen)
         gallery = Enrolled.of(method, model, signatures(job, method, model, labels))
-        path = score_probes(job, gallery, labels, probed, llr=False)
+        if isinstance(method, Backend) and method.gives_llr and gallery.key not in known:
+            known[gallery.key] = _calibration(job, method, index, model)
+        calibration = known.get(gallery.key)
+        gallery = gallery._replace(task=Task("gallery", _calibrated, gallery.task, calibration))
+        path = score_probes(job, gallery, labels, probed, llr=calibration is not None)
     table = ScoreTable(job.store, path)
     protocol, text = table.attributes["protocol"], table.attributes["method"]
     measured = measure_scores(job, table)
@@ -166,6 +178,22 @@ def _measure(job: Job, method: Method, description: str) -> Outcome:
     sources = {each.path: each for each in (index, probed) if each is not None}
     skipped = sum(len(each.skipped()) for each in sources.values())
     return Outcome(description, measured[0], seconds, protocol, text, skipped, sampled)
+
+
+def _calibration(
+    job: Job, method: Backend, index: Index, model: background.Learned
+) -> Calibration | None:
+    """As `enroll` learns it. It differs by a probe's channel and length, and so moves the EER."""
+    lent = background.borrowed(job) if background.borrows(job, method) else None
+    usual, job.settings = job.settings, job.settings._replace(front_end=method.front_end)
+    try:
+        return calibrate(job, index, enrolled_labels(index), model, lent)["calibration"]
+    finally:
+        job.settings = usual
+
+
+def _calibrated(scorer: Scorer, calibration: Calibration | None) -> Scorer:
+    return replace(scorer, calibration=calibration)
 
 
 def _extracted(job: Job) -> Index:

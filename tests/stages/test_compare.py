@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from PIL import Image
 import gmia_dist
 from gmia_dist.cli import main
 from gmia_dist.errors import InputError
+from gmia_dist.scoring.heldout import FOLDS
 from gmia_dist.synthetic.faces import write_faces
 from gmia_dist.synthetic.voices import write_voices
 from tests.corpora import files_of, rows_of, save, write_folder, write_manifest, write_protocol
@@ -67,12 +69,8 @@ def test_a_sweep_of_the_costs_scores_once(store, client):
     with get_task_stream(client) as stream:
         found = gmia_dist.compare(store, sweep={"target_prior": [0.01, 0.2, 0.5]}, client=client)
     assert len({each.metrics.min_dcf for each in found.methods.values()}) == 3
-    assert sorted(task["key"].split("-")[0] for task in stream.data) == [
-        "gallery",
-        "learn",
-        "score",
-        "sign",
-    ]
+    done = Counter(task["key"].split("-")[0] for task in stream.data)
+    assert [done[name] for name in ("learn", "sign", "calibrate", "score")] == [1, 1, FOLDS, 1]
 
 
 def test_a_sweep_of_an_extract_setting_decodes_again(voices, tmp_path, client):
@@ -86,6 +84,18 @@ def test_a_sweep_of_an_extract_setting_decodes_again(voices, tmp_path, client):
     assert figures(short) != figures(own)
     found = gmia_dist.compare(store, methods=["mean", "gmm-ubm"], client=client)
     assert "gmm-ubm does not apply: needs cepstral frames" in repr(found)
+
+
+def test_gmia_is_calibrated_as_in_a_run(voices, tmp_path, client):
+    rows = [
+        (path, path.parent.name, "enroll" if path.stem < "3" else "probe")
+        for path in sorted(voices.glob("*/*.wav"))
+    ]
+    source, store = write_manifest(tmp_path / "list.csv", rows), tmp_path / "s.zarr"
+    own = gmia_dist.run(source, store, settings={"lam": "inf"}, client=client).metrics
+    found = gmia_dist.compare(store, methods="mean", settings={"lam": 1}, client=client)
+    ours = found.methods["mean"].metrics
+    assert (ours.cllr, ours.threshold) == pytest.approx((own.cllr, own.threshold), rel=1e-4)
 
 
 def test_speech_and_faces_get_their_own_baselines_once_scanned(voices, tmp_path, client):
