@@ -71,11 +71,11 @@ def evaluate(
     `by` names columns of the manifest or score file, for each of whose values rates are given.
     """
     by = [by] if isinstance(by, str) else list(by)
+    given = checked(options, StageOptions) | {"protocol": protocol}
     if is_score_file(store):
         return evaluate_file(store, trials, options.get("config"), options.get("settings"), by)
     if trials:
         raise InputError("here --trials is for a score file. A store gets its list from `run`.")
-    given = checked(options, StageOptions) | {"protocol": protocol}
     if not by:
         return _stages(store, "evaluate", given)
     from gmia_dist.outputs.by_column import check_columns, summarise_by

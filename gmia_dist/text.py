@@ -35,6 +35,16 @@ def once_each(messages: Iterable[tuple[str, str]]) -> list[str]:
     ]
 
 
+def aligned(rows: Iterable[Sequence[str]]) -> list[str]:
+    """The lines of a table, with names to the left and figures to the right."""
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
+        for name, *figures in cells
+    ]
+
+
 def printable(text: str) -> str:
     """The text with its control characters spelled out, so that a terminal only shows it."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

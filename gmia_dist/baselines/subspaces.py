@@ -38,11 +38,6 @@ class Subspace(NamedTuple):
         ratios = discriminability(self.project(samples), labels)
         return self.take(np.argsort(-ratios, kind="stable"))
 
-    @property
-    def patterns(self) -> Array:
-        """(components, D): what a unit of each component adds to a sample. ICA's mixing matrix."""
-        return np.linalg.pinv(self.axes).T
-
 
 def discriminability(components: ArrayLike, labels: ArrayLike) -> NDArray[np.float64]:
     """Each column's variance between labels, over its variance within them.

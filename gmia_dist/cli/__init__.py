@@ -58,7 +58,9 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="gmia-dist")
 def main() -> None:
-    """Signatures of voices, faces and vectors, with decisions and error rates.
+    """Recognise people by their voices or faces, and measure how often that errs.
 
-    Start with `gmia-dist demo`, then `gmia-dist run FOLDER my.zarr`.
+    Start with `gmia-dist demo`. Then give `gmia-dist run FOLDER my.zarr` a folder that has a
+    sub-folder for each person. The results go into the store my.zarr, which the other commands
+    take as STORE.
     """

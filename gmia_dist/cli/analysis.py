@@ -8,11 +8,12 @@ import click
 
 import gmia_dist
 from gmia_dist.cli.options import (
-    assignments,
     by_option,
     cluster_options,
     json_option,
+    option,
     protocol_option,
+    settings_options,
     show,
 )
 
@@ -35,7 +36,7 @@ def _values(
 
 @click.command()
 @click.argument("store")
-@click.option("--methods", metavar="A,B,...", callback=_names, help="[default: all that apply]")
+@option("--methods", "A,B,...", "Only these, e.g. gmia,lda.  [default: all]", callback=_names)
 @click.option(
     "--sweep",
     metavar="KEY=V1,V2,...",
@@ -43,23 +44,16 @@ def _values(
     callback=_values,
     help="Run GMIA at each value of a setting, in place of the methods.",
 )
-@click.option("--plot", metavar="FILE", help="Draw the sweep here.  [default: NAME-sweep.png]")
+@option("--plot", "FILE", "Draw the sweep here.  [default: NAME-sweep.png]")
 @protocol_option
-@click.option("--config", metavar="FILE", help="TOML settings over the store's, for this run.")
-@click.option(
-    "--set",
-    "settings",
-    metavar="KEY=VALUE",
-    multiple=True,
-    callback=assignments,
-    help="Change a setting, for this run.",
-)
+@settings_options
 @cluster_options
 @json_option
 def compare(as_json: bool, **options: Any) -> None:
-    """Measure GMIA beside the mean, PCA, LDA, ICA and a GMM-UBM.
+    """Measure other methods, or other settings, on the same data.
 
-    All run on STORE's own spectra and protocol. Its settings and results stay as they are.
+    GMIA, the mean, PCA, LDA, ICA and others all take STORE's own test. STORE's settings and
+    results stay as they are, whatever --set says.
     """
     if options["sweep"] and options["plot"] is None and find_spec("matplotlib"):
         from gmia_dist.locations import name_of
@@ -70,11 +64,11 @@ def compare(as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("store")
-@click.option("-o", "--output", metavar="FILE", help="[default: NAME-report.html, for NAME.zarr]")
+@click.option("-o", "--output", metavar="FILE", help="Write it here.  [default: NAME-report.html]")
 @by_option
 @json_option
 def report(as_json: bool, **options: Any) -> None:
-    """Write a store's results as one self-contained HTML page."""
+    """Write an HTML page with plots and the worst files."""
     show(gmia_dist.report(**options), as_json)
 
 

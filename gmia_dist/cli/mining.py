@@ -20,14 +20,14 @@ from gmia_dist.text import once_each
 
 @click.command()
 @click.argument("store")
-@click.option("--corrected", metavar="OUT.csv", help="Write a manifest with the findings acted on.")
-@click.option("--report", metavar="OUT.html", help="Write the findings as a page.")
+@click.option("--corrected", metavar="OUT.csv", help="Write a manifest with the faults mended.")
+@click.option("--report", metavar="OUT.html", help="Write the findings as a web page.")
 @click.option("--media", is_flag=True, help="Put faces and short clips on that page.")
 @together(cluster_options, json_option)
 def audit(as_json: bool, **options: Any) -> None:
     """Find wrong labels, split or mixed people, and duplicates.
 
-    Neither the corpus nor what STORE has published changes.
+    Your files and STORE's results stay as they are.
     """
     show(gmia_dist.audit(**options), as_json)
 
@@ -40,7 +40,8 @@ def audit(as_json: bool, **options: Any) -> None:
 def group(as_json: bool, **options: Any) -> None:
     """Sort unlabelled recordings by person, into a manifest.
 
-    STORE keeps their segments, so `gmia-dist run OUT.csv STORE` does not extract them again.
+    SOURCE is a folder or a manifest. OUT.csv gets each recording's path and a made-up label.
+    `gmia-dist run OUT.csv STORE` then enrols those people, and reuses the work in STORE.
     """
     show(gmia_dist.group(**options), as_json)
 
@@ -48,7 +49,7 @@ def group(as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("store")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@click.option("--rttm", metavar="OUT", help="Write the turns here, in NIST's format.")
+@click.option("--rttm", metavar="OUT", help="Write who speaks when to this RTTM file.")
 @together(channel_option, rate_option("The share of strangers' speech that may get a name."))
 @together(cluster_options, json_option)
 def find(as_json: bool, **options: Any) -> None:

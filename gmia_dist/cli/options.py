@@ -20,6 +20,14 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
+def option(name: str, metavar: str, meaning: str, **more: Any) -> Callable[[Any], Any]:
+    return click.option(name, metavar=metavar, help=meaning, **more)
+
+
+def flag(name: str, meaning: str) -> Callable[[Any], Any]:
+    return click.option(name, is_flag=True, help=meaning)
+
+
 def assignments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
     for text in texts:
         if "=" not in text:
@@ -41,77 +49,75 @@ def _preset(_: click.Context, __: click.Parameter, name: str | None) -> str | No
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 cluster_options = together(
-    click.option("--scheduler", metavar="ADDRESS", help="Join this cluster.  [default: local]"),
-    click.option("--scheduler-file", metavar="FILE", help="Join the cluster this file names."),
-    click.option("--workers", type=click.IntRange(1), help="Local workers.  [default: one a core]"),
-    click.option("--memory-limit", metavar="SIZE", help="Memory of each local worker, e.g. 4GB."),
+    option("--scheduler", "ADDRESS", "Run on this Dask cluster.  [default: this machine]"),
+    option("--scheduler-file", "FILE", "Run on the Dask cluster that this file names."),
+    option("--workers", "N", "Start so many worker processes here.", type=click.IntRange(1)),
+    option("--memory-limit", "SIZE", "The memory of each of those workers, e.g. 4GB."),
 )
 
 settings_options = together(
-    click.option("--config", metavar="FILE", help="TOML settings over the preset."),
+    option("--config", "FILE", "Read settings from this TOML file."),
     click.option(
         "--set",
         "settings",
         metavar="KEY=VALUE",
         multiple=True,
         callback=assignments,
-        help="Change a setting, e.g. lam=inf. The store remembers it.",
+        help="Change one setting, e.g. lam=inf.",
     ),
 )
 
-exclude_option = click.option(
-    "--exclude", metavar="GLOB", multiple=True, help="Pass over matching files."
-)
+exclude_option = option("--exclude", "GLOB", "Leave out the files that match.", multiple=True)
 
 label_options = together(
-    click.option(
-        "--label-pattern", metavar="REGEX", help="Its first group, in a path, is the label."
-    ),
-    click.option("--labels", metavar="FILE", help="The labels of a file of many vectors."),
+    option("--label-pattern", "REGEX", r"Take labels from the paths, e.g. 'subject(\d+)'."),
+    option("--labels", "FILE", "The list of labels, if one file holds all the vectors."),
     exclude_option,
 )
 
-preset_option = click.option(
+preset_option = option(
     "--preset",
-    metavar="NAME",
+    "NAME",
+    f"How to make signatures: {', '.join(PRESETS)}.  [default: speech, faces or vectors]",
     callback=_preset,
-    help=f"{', '.join(PRESETS)}, or another package's.  [default: by the kind of file]",
 )
 
 source_options = together(
     preset_option,
     label_options,
-    click.option("--trials", metavar="FILE", help="Score only the pairs in this trial list."),
-    click.option("--add", is_flag=True, help="Keep the store's other sources."),
-    click.option(
-        "--replace", is_flag=True, help="Forget the store's sources, and confirm a large loss."
-    ),
-    click.option(
-        "--forget", type=click.Choice(FORGETTABLE), multiple=True, help="Clear a remembered option."
+    option("--trials", "FILE", "Score only the pairs in this trial list."),
+    flag("--add", "Add SOURCE to the corpora that STORE already has."),
+    flag("--replace", "Let SOURCE replace what STORE has, even if many people drop out."),
+    option(
+        "--forget",
+        "WHAT",
+        f"Clear what STORE remembers from earlier commands: {', '.join(FORGETTABLE)}.",
+        type=click.Choice(FORGETTABLE),
+        multiple=True,
     ),
 )
 
-strict_option = click.option("--strict", is_flag=True, help="Fail if any recording is skipped.")
+strict_option = flag("--strict", "Fail if any recording cannot be used.")
 
-protocol_option = click.option(
+protocol_option = option(
     "--protocol",
+    "NAME",
+    "How to hold recordings out for the test, if the source names no probes: "
+    f"{', '.join(PROTOCOLS)}.  [default: folds]",
     type=click.Choice(PROTOCOLS, case_sensitive=False),
-    help="Cross-validation when no probes are named.  [default: folds]",
 )
 
-by_option = click.option(
-    "--by", metavar="COLUMN", multiple=True, help="Give error rates for each value of this column."
+by_option = option(
+    "--by", "COLUMN", "Give error rates for each value of a manifest's column.", multiple=True
 )
-
 
 background_options = together(
-    click.option(
-        "--background", metavar="STORE", help="Take the background model from this store."
-    ),
+    option("--background", "STORE", "Borrow what this larger store has learned across people."),
     click.option(
         "--keep-model/--new-model",
         default=None,
-        help="Keep the background model from now on, so that exports stay comparable; or not.",
+        help="Keep what was learned across people from now on, so that exported signatures stay "
+        "comparable. Or learn it again.",
     ),
 )
 

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import gmia_dist
-from gmia_dist.cli.options import json_option, preset_option, settings_options, show, together
+from gmia_dist.cli.options import (
+    json_option,
+    option,
+    preset_option,
+    settings_options,
+    show,
+    together,
+)
 from gmia_dist.text import once_each
 
 if TYPE_CHECKING:
@@ -22,30 +29,36 @@ def _eyes(_: click.Context, __: click.Parameter, text: str | None) -> tuple[floa
 def rate_option(meaning: str) -> Callable[[Any], Any]:
     share = click.FloatRange(0, 1, min_open=True, max_open=True)
     return click.option(
-        "--false-accept-rate", "--far", type=share, default=0.01, show_default=True, help=meaning
+        "--false-accept-rate",
+        "--far",
+        metavar="RATE",
+        type=share,
+        default=0.01,
+        show_default=True,
+        help=meaning,
     )
 
 
-channel_option = click.option(
-    "--channel", type=click.IntRange(0), help="The channel of a call, from 0."
+channel_option = option(
+    "--channel", "N", "The side of a call, counted from 0.", type=click.IntRange(0)
 )
 file_options = together(
     click.argument("files", metavar="FILE...", nargs=-1, required=True),
     channel_option,
-    click.option("--eyes", metavar="X,Y,X,Y", callback=_eyes, help="Where a face's eyes are."),
+    option("--eyes", "X,Y,X,Y", "Where the eyes are, leftmost first.", callback=_eyes),
 )
 decision_options = together(
-    file_options, rate_option("The fraction of impostors that may pass."), json_option
+    file_options, rate_option("The share of strangers who may be let in."), json_option
 )
 
 
 @click.command()
 @click.argument("store")
-@click.option("--top", type=click.IntRange(1), default=5, show_default=True, help="Labels to list.")
+@option("--top", "N", "List the N best.", type=click.IntRange(1), default=5, show_default=True)
 @click.option("--draw", metavar="FOLDER", help="Copy photos to this folder, with names drawn on.")
 @decision_options
 def identify(as_json: bool, **options: Any) -> None:
-    """Name the best labels for each file, or answer "unknown".
+    """Say who is in each file, or answer "unknown".
 
     A FILE may be a folder, a manifest, or part of a file, as in call.wav#t=3,9.
     """
@@ -57,7 +70,7 @@ def identify(as_json: bool, **options: Any) -> None:
 @click.argument("label")
 @decision_options
 def verify(as_json: bool, **options: Any) -> None:
-    """Accept or reject each file as LABEL's."""
+    """Say whether each file is of the person LABEL."""
     _show_decisions(gmia_dist.verify(**options), as_json)
 
 
@@ -66,7 +79,10 @@ def verify(as_json: bool, **options: Any) -> None:
 @click.argument("label")
 @together(file_options, preset_option, settings_options, json_option)
 def add(as_json: bool, **options: Any) -> None:
-    """Enrol LABEL, or more recordings of LABEL. Nobody else's signature changes."""
+    """Enrol a person, or more recordings of one.
+
+    Nobody else's signature changes.
+    """
     show(gmia_dist.add(**options), as_json)
 
 
@@ -75,7 +91,10 @@ def add(as_json: bool, **options: Any) -> None:
 @click.argument("labels", metavar="LABEL...", nargs=-1, required=True)
 @json_option
 def remove(as_json: bool, **options: Any) -> None:
-    """Erase people from STORE, and keep later runs from enrolling them again."""
+    """Erase people from STORE.
+
+    Later runs do not enrol them again.
+    """
     show(gmia_dist.remove(**options), as_json)
 
 
@@ -83,13 +102,17 @@ def remove(as_json: bool, **options: Any) -> None:
 @click.argument("store")
 @click.argument("what", type=click.Choice(["scores", "signatures"]))
 @click.argument("path", metavar="FILE")
-@click.option("--format", type=click.Choice(["csv", "npz", "kaldi", "png"]), help="[by suffix]")
+@click.option(
+    "--format",
+    type=click.Choice(["csv", "npz", "kaldi", "png"]),
+    help="[default: by FILE's suffix]",
+)
 @json_option
 def export(as_json: bool, **options: Any) -> None:
     """Write scores or signatures for other tools.
 
-    Scores go to .csv or Kaldi .txt. Signatures go to .npz, .csv or Kaldi .ark with its .scp, and
-    mutual faces to a folder of PNG files.
+    Scores go to .csv or Kaldi .txt. Signatures go to .npz, .csv or Kaldi .ark with its .scp.
+    Those of the preset `faces` may also go to a folder, as pictures.
     """
     show(gmia_dist.export(**options), as_json)
 
@@ -107,7 +130,7 @@ def info(store: str, as_json: bool) -> None:
 @click.option("--repair", is_flag=True, help="Remove what is damaged, for `run` to make again.")
 @json_option
 def check(store: str, repair: bool, as_json: bool) -> None:
-    """Look for missing or damaged chunks."""
+    """Look for missing or damaged files in a store."""
     found = gmia_dist.check(store, repair=repair)
     show(found, as_json)
     if found.damaged and not found.repaired:

@@ -4,29 +4,34 @@ from typing import Any
 
 import click
 
-from gmia_dist.cli.options import cluster_options, emit, json_option
+from gmia_dist.cli.options import cluster_options, emit, json_option, option
 
 
 @click.command()
 @click.argument("matrix")
 @click.argument("out", metavar="OUT.npy")
 @click.option(
-    "--lambda", "lam", metavar="L", required=True, help="A number, inf, relative:X or positive."
+    "--lambda",
+    "lam",
+    metavar="L",
+    required=True,
+    help="0 fits all rows equally, and inf gives their mean. If unsure, take relative:1, which is "
+    "the mean squared row length. `positive` is the paper's rule for speech.",
 )
 @click.option(
     "--method",
     type=click.Choice(["auto", "direct", "cg", "subset", "literal"]),
     default="auto",
-    show_default=True,
+    help="[default: auto, which picks by the matrix's size]",
 )
-@click.option("--start", metavar="FILE", help="An earlier OUT.npy to begin from.")
-@click.option("--tol", type=float, help="Relative error at which to stop.  [default: 1e-4]")
-@click.option("--max-passes", type=click.IntRange(1), help="Give up after this.  [default: 1000]")
-@click.option("--seed", type=click.IntRange(0), help="Of the order of subsets.  [default: 0]")
+@option("--start", "FILE", "Begin from this earlier answer, to save time.")
+@option("--tol", "X", "Stop at this relative error.  [default: 1e-4]", type=float)
+@option("--max-passes", "N", "Give up after N passes.  [default: 1000]", type=click.IntRange(1))
+@option("--seed", "N", "Shuffles the method `subset`.  [default: 0]", type=click.IntRange(0))
 @cluster_options
 @json_option
 def solve(matrix: str, out: str, lam: str, method: str, as_json: bool, **options: Any) -> None:
-    """Write the signature of one matrix, of any size.
+    """Find the vector that all rows of one huge matrix share.
 
     MATRIX is a .npy file or a Zarr array, with one sample a row. Run the same command again to
     resume an interrupted solve.

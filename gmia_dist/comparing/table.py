@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from gmia_dist.evaluation.metrics import Metrics
-from gmia_dist.text import printable
+from gmia_dist.text import aligned, printable
 
 
 class Outcome(msgspec.Struct):
@@ -49,12 +49,9 @@ class Comparison(msgspec.Struct):
         return fields
 
     def __repr__(self) -> str:
-        rows = [list(map(printable, row)) for row in self._rows()]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), text]).rstrip()
-            for name, *figures, text in rows
-        ]
+        rows = self._rows()
+        figures = zip(aligned(row[:-1] for row in rows), rows, strict=True)
+        lines = [f"{line}  {printable(row[-1])}".rstrip() for line, row in figures]
         return "\n".join([*lines, "", *map(printable, self._notes())])
 
     def _repr_html_(self) -> str:
@@ -76,7 +73,7 @@ class Comparison(msgspec.Struct):
                 [
                     name + "*" * bool(outcome.sampled),
                     f"{metrics.eer:.2%}",
-                    "{:.1%} to {:.1%}".format(*interval) if interval else "-",
+                    "{:.1%} to {:.1%}".format(*interval) if interval and metrics.eer else "-",
                     f"{metrics.min_dcf:.3f}",
                     "-" if rate is None else f"{1 - rate:.2%}",
                     f"{outcome.seconds:.1f}",
@@ -89,18 +86,24 @@ class Comparison(msgspec.Struct):
         protocols: dict[str, list[str]] = {}
         samplings: dict[str, list[str]] = {}
         for name, each in self.methods.items():
-            trials = f"{each.metrics.targets:,} target and {each.metrics.impostors:,} impostor"
+            trials = (
+                f"{each.metrics.targets:,} true matches and {each.metrics.impostors:,} impostor"
+            )
             text = f"{each.protocol_description}; {trials} trials; {each.skipped:,} skipped"
             protocols.setdefault(text, []).append(name)
             for way in each.sampled:
                 samplings.setdefault(way, []).append(name)
         return [
             *(
-                f"{', '.join(names) if len(protocols) > 1 else 'protocol'}: {text}"
+                f"{', '.join(names) if len(protocols) > 1 else 'test'}: {text}"
                 for text, names in protocols.items()
             ),
             *(f"* {', '.join(names)}: {way}" for way, names in samplings.items()),
             *(f"{name} does not apply: {why}" for name, why in self.not_applicable.items()),
-            *(["seconds leave out what a value could reuse"] if self.sweep else []),
+            *(
+                ["later values reuse earlier work, so their seconds are fewer"]
+                if self.sweep
+                else []
+            ),
             *([f"plot: {self.plot}"] if self.plot else []),
         ]

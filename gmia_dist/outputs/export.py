@@ -16,6 +16,7 @@ from PIL import Image
 from gmia_dist.engine.steps import warn_if_out_of_date
 from gmia_dist.errors import InputError
 from gmia_dist.locations import Location, is_url, locate, replacing
+from gmia_dist.outputs.wording import counted
 from gmia_dist.scoring.method import Floats
 from gmia_dist.store.gallery import StoredGallery, read_model
 from gmia_dist.store.index import Recordings
@@ -37,7 +38,7 @@ class Exported(msgspec.Struct):
     model_id: str | None  # of the background model. Signatures compare only under the same one
 
     def __repr__(self) -> str:
-        return f"wrote {self.count:,} {self.what} to {self.path}"
+        return f"wrote {counted(self.count, self.what.removesuffix('s'))} to {self.path}"
 
 
 def export(store: Location, what: str, path: Location, *, format: str | None = None) -> Exported:

@@ -90,6 +90,7 @@ def _contents(store: Store, state: State, by: Sequence[str]) -> dict[str, Any]:
         "summary": summary,
         "metrics": metrics,
         "measures": wording.other_measures(metrics) if metrics else [],
+        "eer_doubt": metrics and wording.eer_doubt(metrics),
         "found": found,
         "figures": {name: plots.rendered(figure, "svg") for name, figure in figures.items()},
         "confused": confused,

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from gmia_dist.text import printable, some
+from gmia_dist.text import aligned, printable, some
 
 if TYPE_CHECKING:
     from gmia_dist.evaluation.groups import GroupRates, Interval
@@ -54,6 +54,15 @@ def worst(groups: dict[str, GroupRates]) -> dict[str, GroupRates]:
         return sum(interval[0] for interval in intervals if interval)
 
     return {n: groups[n] for n in sorted(groups, key=least_errors, reverse=True)[:WORST]}
+
+
+def eer_doubt(metrics: Metrics) -> str:
+    """How far the EER may be off. Resampling cannot tell where there was no error to draw."""
+    if metrics.eer == 0:
+        most = 1 - 0.05 ** (1 / min(metrics.targets, metrics.impostors))
+        return f"a test of this size could hide up to {most:.2%}"
+    interval = metrics.eer_interval
+    return "95% interval {:.2%} to {:.2%}".format(*interval) if interval else ""
 
 
 def other_measures(metrics: Metrics) -> list[tuple[str, str, str]]:
@@ -119,8 +128,7 @@ def _rates(metrics: Metrics) -> Rows:
             f"{among.identification_rate:.2%} are named rightly, when {allowed} of strangers get a "
             f"name ({counted(among.strangers, 'probe')} of strangers)",
         )
-    interval = metrics.eer_interval
-    doubt = " (95% interval {:.2%} to {:.2%})".format(*interval) if interval else ""
+    doubt = f" ({doubt})" if (doubt := eer_doubt(metrics)) else ""
     yield "EER", f"{metrics.eer:.2%}{doubt}: the rate at which misses equal false accepts"
 
 
@@ -139,17 +147,12 @@ def _table(column: str, groups: dict[str, GroupRates], summary: Summary) -> str:
         ]
         for value, each in shown.items()
     ]
-    rows = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    lines = [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        for name, *cells in rows
-    ]
+    lines = aligned(rows)
     if len(shown) < len(groups):
         lines.append(f"These are the worst {len(shown)} of {len(groups):,}. --json has them all.")
     whose = "the value on its own line" if summary.protocol == "file" else "its probe's value"
-    note = f"A trial counts under {whose}. All share the threshold above. In brackets: 95% interval"
-    return "\n".join([*lines, note + "."])
+    note = f"Each trial is grouped by {whose}. All groups share the threshold above."
+    return "\n".join([*lines, f"{note} 95% intervals are in brackets."])
 
 
 def _corpus(summary: Summary) -> Rows:
@@ -191,7 +194,7 @@ def _store(summary: Summary) -> Rows:
     if summary.store:
         yield "store", summary.store + (f" (preset {summary.preset})" if summary.preset else "")
     if summary.remembered:
-        yield "remembered", f"{shlex.join(summary.remembered)} (`run --forget` clears them)"
+        yield "remembered", f"{shlex.join(summary.remembered)} (until `run --forget`)"
     if summary.added:
         yield "added", f"{counted(summary.added, 'recording')}, by `add` (until --forget added)"
     if summary.removed:
@@ -216,5 +219,5 @@ def _next(summary: Summary) -> Rows:
     if summary.advice:
         steps.insert(0, summary.advice)
     elif summary.signatures and summary.preset in OTHER_PRESETS:
-        steps.append(f"{OTHER_PRESETS[summary.preset]} (extra `neural`)")
+        steps.append(f'{OTHER_PRESETS[summary.preset]} (pip install ".[neural]")')
     yield from _under("next", steps)

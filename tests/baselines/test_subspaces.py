@@ -28,7 +28,7 @@ def test_ica_unmixes_two_sources(contrast):
     unmixed = found.project(mixtures)
     assert np.abs(np.corrcoef(sources.T, unmixed.T)[:2, 2:]).max(axis=1).min() > 0.998
     assert np.allclose(np.cov(unmixed.T, bias=True), np.eye(2))
-    assert np.allclose(unmixed @ found.patterns + found.mean, mixtures)
+    assert np.allclose(unmixed @ np.linalg.pinv(found.axes).T + found.mean, mixtures)
 
 
 def test_pca_stops_at_the_rank_and_agrees_with_the_covariance():

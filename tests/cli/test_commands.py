@@ -82,6 +82,10 @@ def test_a_mistake_is_a_clear_error_and_nothing_is_written(cli, tmp_path, line, 
     assert files_of(tmp_path) == before
 
 
+def test_no_line_of_the_help_is_cut_short():
+    assert "..." not in CliRunner().invoke(main, ["-h"]).stdout.partition("Commands:")[2]
+
+
 @pytest.mark.parametrize("line", ["run list.csv", "run a b --set lam", "run a b --preset x"])
 def test_wrong_usage_exits_with_2(cli, line):
     assert cli(line).exit_code == 2
