@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
+from copy import copy
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Unpack
@@ -26,7 +27,8 @@ from gmia_dist.media.audio import read_audio
 from gmia_dist.media.view import View
 from gmia_dist.mining.changes import FBANK, FRAME_RATE
 from gmia_dist.mining.points import VERSION
-from gmia_dist.mining.turns import PAUSE, turns
+from gmia_dist.mining.runs import PAUSE, Span, runs_of
+from gmia_dist.mining.turns import turns
 from gmia_dist.outputs.export import check_output
 from gmia_dist.outputs.summary import Skipped
 from gmia_dist.store.gallery import StoredGallery
@@ -34,8 +36,9 @@ from gmia_dist.store.layout import Source, State
 from gmia_dist.store.store import Store, fingerprint
 from gmia_dist.text import printable
 
-STRETCH = 300  # seconds that one task searches, at most
-RESUMABLE = 900  # seconds of audio above which finished stretches wait in the store for the rest
+STRETCH = 120  # seconds that one task cuts into runs, at most
+PART = 3600  # seconds whose runs are judged together, at most
+RESUMABLE = 3600  # seconds of audio above which finished parts wait in the store for the rest
 WORK_BYTES = 128 << 10  # that a second of audio counts as: over half an hour repays a cluster
 
 
@@ -125,17 +128,10 @@ def find(
         runner.expect(seconds * WORK_BYTES)
         tasks, paths = [], []
         for each, (length, digest, _) in zip(given, heard, strict=True):
-            edges = np.linspace(0, length, int(-(-length // STRETCH)) + 1).round(2).tolist()
-            for start, end in pairwise(edges):
-                offset = each.view.start or 0
-                part = each._replace(
-                    view=each.view._replace(start=offset + start, end=offset + end)
-                )
-                paths.append(
-                    keeping
-                    * f"findings/{fingerprint(VERSION, gallery.path, digest, part.view, rate)}"
-                )
-                tasks.append((each, Task("find", _search, opened, paths[-1], state, part, rate)))
+            for part in _cut(each, length, PART):
+                key = fingerprint(VERSION, gallery.path, digest, part.view, rate)
+                paths.append(keeping * f"findings/{key}")
+                tasks.append((each, _task(opened, paths[-1], state, part, rate)))
         results = runner.run("find", [task for _, task in tasks])
         opened.each(opened.remove, set(filter(None, paths)))
 
@@ -167,22 +163,45 @@ def _hear(recording: Input) -> Heard:
     return Heard(samples // FBANK.hop / FRAME_RATE, digest.hexdigest())
 
 
-def _search(store: Store, path: str, state: State, part: Input, rate: float) -> list[Speech]:
-    """The speech in one stretch. With a `path`, it is kept there, or taken from there."""
+def _cut(recording: Input, seconds: float, longest: int) -> list[Input]:
+    """So many seconds of a recording, as spans of equal length."""
+    edges = np.linspace(0, seconds, int(-(-seconds // longest)) + 1) + (recording.view.start or 0)
+    return [
+        recording._replace(view=recording.view._replace(start=start, end=end))
+        for start, end in pairwise(edges.round(2).tolist())
+    ]
+
+
+def _task(store: Store, path: str, state: State, part: Input, rate: float) -> Task:
+    """It gives the speech in a part. With a `path`, that is kept there, or taken from there."""
     if path and store.is_whole(path):
-        return [Speech(*each) for each in store.attributes(path)["speech"]]
+        return Task("find", _kept, store, path)
+    stretches = _cut(part, (part.view.end or 0) - (part.view.start or 0), STRETCH)
+    runs = (Task("listen", _listen, store, state, stretch, rate) for stretch in stretches)
+    return Task("find", _name, store, path, state, rate, *runs)
+
+
+def _kept(store: Store, path: str) -> list[Speech]:
+    return [Speech(*each) for each in store.attributes(path)["speech"]]
+
+
+def _listen(store: Store, state: State, stretch: Input, rate: float) -> list[Span]:
     try:
-        with part.open() as file:
-            samples = np.concatenate(list(read_audio(file, part.view, FBANK.rate)))
+        with stretch.open() as file:
+            samples = np.concatenate(list(read_audio(file, stretch.view, FBANK.rate)))
     except UnusableError as error:
         if str(error).startswith("silent"):
             return []
-        raise InputError(f"{part.name}: {error}") from error
-    found, start = [], part.view.start or 0
-    for span in turns(Loaded(store, state), samples, rate):
-        first, last = (round(start + frame / FRAME_RATE, 3) for frame in (span.first, span.last))
-        said = span.decision
-        found.append(Speech(first, last, said.label, round(said.score or 0, 3), said.reason))
+        raise InputError(f"{stretch.name}: {error}") from error
+    offset = round((stretch.view.start or 0) * FRAME_RATE)
+    return runs_of(Loaded(store, state), samples, rate, offset)
+
+
+def _name(store: Store, path: str, state: State, rate: float, *runs: list[Span]) -> list[Speech]:
+    found = []
+    for span in turns(Loaded(store, state), [copy(run) for own in runs for run in own], rate):
+        said, start, end = span.decision, span.first / FRAME_RATE, span.last / FRAME_RATE
+        found.append(Speech(start, end, said.label, round(said.score or 0, 3), said.reason))
     if path:
         store.put(path, {}, speech=found)
     return found

@@ -17,7 +17,7 @@ from gmia_dist.store.index import Index
 from gmia_dist.store.segments import Rows, Selection
 from gmia_dist.store.store import Store
 
-VERSION = 1  # raise it whenever the same segments would give other points or other findings
+VERSION = 2  # raise it whenever the same segments would give other points or other findings
 WIDTH = 512  # of a point, at most. Longer signatures keep their principal components
 SAMPLE = 1000  # recordings from which those are learned
 RECORDING_BYTES = 4 << 20  # of one recording's segments that are used: minutes of speech

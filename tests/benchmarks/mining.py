@@ -1,6 +1,6 @@
 """audit, group and find on real corpora beside their peers, and how their cost grows.
 
-    python -m tests.benchmarks.mining {audit,group,find,meetings,scale} WORK [--preset NAME]
+    python -m tests.benchmarks.mining {audit,group,find,pairs,meetings,scale} WORK [--preset NAME]
 
 GMIA_TEST_DATA names the corpora. WORK keeps the stores, so that nothing is extracted twice.
 `--peers` is the Python of an environment that has what `mining_peers.py` needs.
@@ -10,8 +10,8 @@ import argparse
 import json
 import logging
 import os
-import resource
 import subprocess
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -146,38 +146,39 @@ class Bench:
             )
         return str(copy)
 
-    def gallery(self):
+    def gallery(self, third=0):
         """A store of two thirds of the readers who have probes, and the other third."""
-        readers = np.random.default_rng(0).permutation(
-            sorted({*self.rows.query("role == 'probe'")["label"]})
-        )
-        strangers, store = readers[:14], self.work / f"{self.preset}-gallery.zarr"
+        readers = sorted({*self.rows.query("role == 'probe'")["label"]})
+        readers = np.roll(np.random.default_rng(0).permutation(readers), -14 * third)
+        strangers, store = readers[:14], self.work / f"{self.preset}-gallery{third}.zarr"
         known = self.rows[(self.rows["role"] != "probe") & ~self.rows["label"].isin(strangers)]
         gmia_dist.scan(known, store, replace=True, **self.options)
         gmia_dist.enroll(store)
         return store, readers[14:], strangers
 
-    def find(self):
-        store, enrolled, strangers = self.gallery()
+    def talk(self, enrolled, strangers, seconds, shortest=2):
+        """A file of turns from chapters that were not enrolled, and who speaks when."""
         paths = self.rows.query("role == 'probe'").groupby("label")["path"].agg(list)
-        for seconds in self.sizes or [3600]:
-            pieces, truth, start = [], [], 0
+        truth, start, path = [], 0, self.work / "talk.flac"
+        with soundfile.SoundFile(path, "w", RATE, 1) as file:
             while start < seconds:
                 reader = self.rng.choice(strangers if self.rng.random() < 1 / 3 else enrolled)
-                samples, length = (
-                    soundfile.read(self.rng.choice(paths[reader]))[0],
-                    int(self.rng.uniform(2, 6) * RATE),
-                )
+                samples = soundfile.read(self.rng.choice(paths[reader]))[0]
+                length = int(self.rng.uniform(shortest, 6) * RATE)
                 if len(samples) >= length and reader not in [turn[2] for turn in truth[-1:]]:
                     # Half of the turns begin as an utterance does, with its silence.
                     first = self.rng.integers(len(samples) - length + 1) * self.rng.integers(2)
-                    pieces.append(samples[first : first + length].astype("f4"))
+                    file.write(samples[first : first + length])
                     truth.append((start, start := start + length / RATE, reader))
-            soundfile.write(talk := self.work / "talk.flac", np.concatenate(pieces), RATE)
-            began = _processor_seconds()
-            found = gmia_dist.find(store, talk, rttm=self.work / "found.rttm")
-            print(f"{seconds} s searched in {_processor_seconds() - began:.1f} s of processor")
-            _print_shares(_tally(found.turns, truth, enrolled))
+        return path, truth
+
+    def find(self):
+        for third, seconds in product(range(min(self.trials, 3)), self.sizes or [3600]):
+            store, enrolled, strangers = self.gallery(third)
+            talk, truth = self.talk(enrolled, strangers, seconds)
+            timing = ours("find", store, talk, "--json", "--rttm", rttm := self.work / "found.rttm")
+            print(f"{seconds} s searched in {_told(timing)}:", end=" ")
+            _print_shares(_tally(timing.json["turns"], truth, enrolled))
             if self.python:
                 lines = (
                     f"SPEAKER talk 1 {a} {b - a} <NA> <NA> {who} <NA> <NA>\n"
@@ -185,9 +186,19 @@ class Bench:
                     if who in enrolled
                 )
                 (reference := self.work / "truth.rttm").write_text("".join(lines))
-                print(
-                    "pyannote.metrics:", self.peer("pyannote", reference, self.work / "found.rttm")
-                )
+                print("pyannote.metrics:", self.peer("pyannote", reference, rttm))
+
+    def pairs(self):
+        """Galleries of two people under a lent model, who talk with four strangers."""
+        (lent, _, unmet), total = self.gallery(), 0
+        for pair in unmet.reshape(-1, 2):
+            rows = self.rows[(self.rows["role"] == "enroll") & self.rows["label"].isin(pair)]
+            gmia_dist.scan(rows, store := fresh(self.work / "pair.zarr"), **self.options)
+            gmia_dist.enroll(store, background=lent)
+            strangers = self.rng.choice(np.setdiff1d(unmet, pair), 4, replace=False)
+            talk, truth = self.talk(pair, strangers, 300, shortest=1)
+            total += _tally(ours("find", store, talk, "--json").json["turns"], truth, pair)
+        _print_shares(total)
 
     def meetings(self):
         """Enrol those who speak alone for 2 s in one excerpt, and search the other of the pair."""
@@ -211,9 +222,9 @@ class Bench:
             )
             gmia_dist.scan(rows, store, **self.options)
             gmia_dist.enroll(store, background=lent)
-            found = gmia_dist.find(store, folder / f"{searched}.flac")
-            tally = _tally(found.turns, turns[searched], set(rows["label"]))
-            print(known, searched, f"undecided {sum(found.undecided.values()):.0f} s:", end=" ")
+            found = ours("find", store, folder / f"{searched}.flac", "--json").json
+            tally = _tally(found["turns"], turns[searched], set(rows["label"]))
+            print(known, searched, f"undecided {sum(found['undecided'].values()):.0f} s:", end=" ")
             _print_shares(tally)
             total += tally
         _print_shares(total)
@@ -228,12 +239,12 @@ class Bench:
             points /= np.linalg.norm(points, axis=1, keepdims=True)
             np.save(path := self.work / f"{size}.npy", points)
             store, out = fresh(self.work / f"{size}.zarr"), self.work / f"{size}.csv"
-            print(f"{size:,} vectors: group", _measured("group", path, store, out), end=", ")
+            print(f"{size:,} vectors: group", _told(ours("group", path, store, out)), end=", ")
             print(
                 f"adjusted Rand index {adjusted_rand_score(people, pd.read_csv(out)['label']):.3f}"
             )
             gmia_dist.scan(out, store)
-            print("  audit", _measured("audit", store), flush=True)
+            print("  audit", _told(ours("audit", store)), flush=True)
             for library in ["fast_hdbscan", "hdbscan", "sklearn.cluster"] if self.python else []:
                 groups, seconds = self.peer("hdbscan", library, path)
                 print(
@@ -258,8 +269,8 @@ def _tally(found, truth, enrolled):
     nobody = np.zeros_like(next(iter(speaking.values())))
     named, right = nobody.copy(), nobody.copy()
     for turn in found:
-        span = slice(round(turn.start * 100), round(turn.end * 100))
-        named[span], right[span] = True, speaking.get(turn.label, nobody)[span]
+        span = slice(round(turn["start"] * 100), round(turn["end"] * 100))
+        named[span], right[span] = True, speaking.get(turn["label"], nobody)[span]
     speech, known = (
         np.any([nobody, *(speaking[who] for who in each)], axis=0)
         for each in (speaking, speaking.keys() & {*enrolled})
@@ -270,17 +281,11 @@ def _tally(found, truth, enrolled):
 
 def _print_shares(tally):
     named, misnamed, accepted = tally[:, 0] / np.maximum(tally[:, 1], 1)
-    print(f"named {named:.1%}, misnamed {misnamed:.1%}, strangers' speech named {accepted:.1%}")
+    print(f"named {named:.1%}, misnamed {misnamed:.1%},", end=" ")
+    print(f"{accepted:.1%} of strangers' {tally[2, 1] / 100:.0f} s named", flush=True)
 
 
-def _processor_seconds():
-    return sum(
-        sum(resource.getrusage(who)[:2]) for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    )
-
-
-def _measured(*words):
-    timing = ours(*words)
+def _told(timing):
     return (
         f"{timing.seconds:.1f} s, {timing.client_mb:.0f} MB and {timing.worker_mb:.0f} MB a worker"
     )
@@ -288,7 +293,7 @@ def _measured(*words):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["audit", "group", "find", "meetings", "scale"])
+    parser.add_argument("what", choices=["audit", "group", "find", "pairs", "meetings", "scale"])
     parser.add_argument("work")
     parser.add_argument("--preset", default="speech-neural")
     parser.add_argument("--peers", metavar="PYTHON")

@@ -10,6 +10,7 @@ from gmia_dist.cli import main
 from gmia_dist.errors import InputError
 from gmia_dist.mining import finding
 from gmia_dist.mining.changes import Sound
+from gmia_dist.mining.voicing import voiced
 from tests.corpora import write_folder, write_manifest
 
 TURN, RATE = 4, 16000
@@ -62,7 +63,7 @@ def test_enrolled_people_are_named_and_strangers_are_not(scene, tmp_path):
 
 def test_an_interrupted_search_resumes_and_leaves_nothing(scene, monkeypatch):
     store, talk, truth = scene
-    monkeypatch.setattr(finding, "STRETCH", 6)
+    monkeypatch.setattr(finding, "PART", 6)
     monkeypatch.setattr(finding, "RESUMABLE", 0)
     search, calls = finding.turns, []
 
@@ -111,11 +112,51 @@ def test_identify_points_to_find_only_where_there_are_several_voices(scene, real
     assert one.hint is None
 
 
+def buzz(seconds, pitch=125):
+    return 10.0 * (np.arange(seconds * RATE) % (RATE // pitch) == 0)
+
+
+@pytest.mark.parametrize("pitch", [80, 125, 320])
+def test_a_pitch_is_voiced_at_any_level_and_noise_is_not(pitch):
+    noise = np.random.default_rng(0).standard_normal(4 * RATE)
+    samples = np.r_[1e-3 * (buzz(2, pitch) + 0.3 * noise[: 2 * RATE]), noise, np.zeros(RATE)]
+    found = voiced(samples.astype("f4"), 700)
+    assert found[10:190].all()
+    assert found[210:].mean() < 0.01
+
+
+def test_a_rustle_between_turns_is_no_speech():
+    rustle = 0.2 * np.random.default_rng(0).standard_normal(4 * RATE)
+    pieces = Sound(np.r_[buzz(2), rustle, buzz(2)].astype("f4")).pieces()
+    assert (pieces[0][0], pieces[-1][1] // 10) == (0, 80)
+    assert not [first for first, last in pieces if first < 520 and last > 280]
+
+
+def test_a_gallery_of_one_does_not_take_in_strangers_remarks(scene, real_data, tmp_path):
+    """Every voice is most like its only label, and each remark lies between that person's turns."""
+    readers = sorted((real_data / "audiobooks").iterdir())[20:33]
+    own, *others = (sorted(reader.rglob("*.flac")) for reader in readers)
+    manifest = write_manifest(tmp_path / "one.csv", [(path, "Ann", "enroll") for path in own[:3]])
+    settings = {"network": real_data.with_name("models") / "campplus.onnx", "channel_copies": False}
+    gmia_dist.scan(
+        manifest, store := tmp_path / "s.zarr", preset="speech-neural", settings=settings
+    )
+    gmia_dist.enroll(store, background=scene[0])
+    turn = soundfile.read(own[3], 2 * RATE, RATE // 2)[0]
+    talk = [np.r_[turn, soundfile.read(paths[0], 2 * RATE, RATE // 2)[0]] for paths in others]
+    named = np.zeros((len(others), 400), bool)
+    for found in gmia_dist.find(store, (np.concatenate(talk), RATE)).turns:
+        named.flat[round(found.start * 100) : round(found.end * 100)] = True
+    assert named[:, :200].mean() > 0.75
+    # The model has met ten people, so one stranger may pass whole.
+    assert np.sort(named[:, 200:].mean(axis=1))[:-1].mean() < 0.03
+
+
 def test_a_change_of_sound_is_placed_to_a_few_frames():
-    noise, at = np.random.default_rng(0).standard_normal(5 * RATE), 273 * 160
+    noise, at = buzz(5) + np.random.default_rng(0).standard_normal(5 * RATE), 273 * 160
     sound = Sound(np.r_[noise[:at], np.convolve(noise[at:], [0.6, 0, 0, 0.8], "same")].astype("f4"))
     assert min(abs(last - 273) for _, last in sound.pieces()) <= 5
-    assert sound.change(0, 300, 500) == pytest.approx((273, 273), abs=6)
+    assert sound.change((0, 300), (300, 500), [12])[0] == pytest.approx((273, 273), abs=6)
 
 
 def test_labels_that_differ_only_in_white_space_stay_apart_in_rttm():
