@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Sequence
-from difflib import get_close_matches
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +20,12 @@ from gmia_dist.stages.enroll import columns_of, keep_templates, put_gallery, tem
 from gmia_dist.stages.groups import Groups
 from gmia_dist.stages.job import Job
 from gmia_dist.stages.signatures import signatures
-from gmia_dist.store.gallery import StoredGallery, read_model
+from gmia_dist.store.gallery import StoredGallery, no_such_label, read_model
 from gmia_dist.store.index import Recordings, among, hashes
 from gmia_dist.store.layout import ADDED, KINDS, SEEN
 from gmia_dist.store.segments import Rows, places, take
 from gmia_dist.store.store import Store, Table, fingerprint
-from gmia_dist.text import clean_label, some
+from gmia_dist.text import clean_label
 
 SMALL_PART_BYTES = 4 << 20  # of templates, below which the last part takes an added label in
 
@@ -67,10 +67,10 @@ def add_recordings(job: Job, label: str, given: Sequence[tuple[str, str, View]])
     found = extracted(table)
     fresh = found[(found["recording"] >= offset + first) & (found["copy"] == "")]
     enrolled = theirs & (old["role"] == "enroll") & (entries["count"] > 0) if old else theirs
-    problems, ids = fresh["problem"].copy(), set(entries["id"][enrolled].tolist())
+    problems, digests = fresh["problem"].copy(), set(entries["digest"][enrolled].tolist())
     for number in np.flatnonzero(fresh["count"]):
-        problems[number] = "it is enrolled already" if fresh["id"][number] in ids else ""
-        ids.add(fresh["id"][number])
+        problems[number] = "it is enrolled already" if fresh["digest"][number] in digests else ""
+        digests.add(fresh["digest"][number])
     skipped = [(name, why) for name, why in zip(new["name"], problems, strict=True) if why]
     if not fresh["count"].any():
         raise InputError(f"nothing was added: {skipped[0][0]}: {skipped[0][1]}")
@@ -105,7 +105,7 @@ def enroll_again(job: Job, label: str) -> None:
     keep_templates(job, parts)
     job.wait("enroll")
     found, theirs = doubts(job, model, own), set(index.marks(rows).tolist())
-    for reason, marks in gallery.attributes.get("doubts", {}).items():
+    for reason, marks in gallery.attributes["doubts"].items():
         found[reason] = [*found.get(reason, []), *(mark for mark in marks if mark not in theirs)]
     gallery = gallery._replace(attributes=gallery.attributes | {"doubts": found})
     columns, templates = _without(gallery, [label])
@@ -128,16 +128,15 @@ def erase(job: Job, labels: list[str]) -> Erased:
     gallery = StoredGallery.published(store, state) if "gallery" in published else None
     enrolled = store.get(gallery.path, "label")["label"] if gallery else np.empty(0, object)
     before = _added(job)
+    # Today's code cannot edit it, and `enroll` may be waiting for the added to be removed.
+    if gallery and gallery.is_outdated and before:
+        state.unpublish("gallery")
+        gallery = None
     present = np.concatenate([listed, enrolled, before.get("label", enrolled[:0])])
     named = set(map(clean_label, present[among(present, labels)]))
     absent = set(labels) - named - set(state.removed)  # of whom a kept model may have rows
     if unknown := [each for each in absent if not (gallery and _forgetting(gallery, [each]))]:
-        known = sorted(set(present))
-        close = get_close_matches(min(unknown), known[:10_000]) or known
-        raise InputError(
-            f"{store.url} has no label {min(unknown)!r}, so nobody was removed. "
-            f"It has, for instance: {some(close, 3)}"
-        )
+        raise no_such_label(store, min(unknown), sorted(set(present)), ", so nobody was removed")
     state.removed = sorted({*state.removed, *labels})
     state.unpublish("scores", "metrics")
     kept = ~among(before["label"], labels) if before else np.empty(0, bool)
@@ -229,7 +228,7 @@ def _put_edited(
     job: Job, gallery: StoredGallery, columns: Table, templates: list[Any], model: str
 ) -> None:
     path = f"galleries/{fingerprint(gallery.path, templates, model, columns['label'][-1])}"
-    attributes = gallery.carried_over() | {"model": model, "edited": True}
+    attributes = gallery.attributes | {"model": model, "edited": True}
     put_gallery(job.store, path, columns, templates, attributes)
     job.state.published["gallery"] = path
 
@@ -240,10 +239,14 @@ def _added(job: Job) -> Table:
 
 
 def _table(label: str, given: Sequence[tuple[str, str, View]]) -> Table:
+    @cache  # a file may hold many recordings
+    def hash_and_size(url: str) -> tuple[int, int]:
+        with reading(url), open_file(url) as file:
+            return content_of(file), file.seek(0, os.SEEK_END)
+
     rows, blank = [], [None] * 4
     for name, url, (start, end, channel, eyes, box) in given:
-        with reading(url), open_file(url) as file:
-            content, size = content_of(file), file.seek(0, os.SEEK_END)
+        content, size = hash_and_size(url)
         view = (start, end, -1 if channel is None else channel, *(eyes or blank), *(box or blank))
         about = {"name": name, "url": url, "size": size, "stamp": str(content)}
         about |= {"source": ADDED, "label": label, "role": "enroll", "session": "", "group": label}

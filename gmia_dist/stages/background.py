@@ -103,7 +103,7 @@ def borrowed(job: Job) -> StoredGallery:
     if other.url == job.store.url:
         raise InputError(f"{other.url} cannot take its background model from itself")
     try:
-        lent = StoredGallery.at(other, other.result(other.state(), "gallery", "enroll"))
+        lent = StoredGallery.published(other, other.state())
         lent.backend()
     except StoreError as error:
         raise StoreError(
@@ -140,6 +140,8 @@ def _difference(job: Job, gallery: StoredGallery) -> str:
     for name in ("preset", "extract", "enroll"):
         if theirs[name] != ours[name]:
             return f"was made with {name} = {theirs[name]}, and this store has {ours[name]}"
+    if (width := gallery.attributes["width"]) != (own := job.index().attributes["width"]):
+        return f"was made from rows of {width} values, and this store's have {own}"
     return ""
 
 

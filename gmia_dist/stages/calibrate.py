@@ -25,9 +25,14 @@ PEOPLE = 200  # that are tried, at most
 
 
 def calibrate(
-    job: Job, index: Index, labels: Groups, model: Learned, lent: StoredGallery | None
+    job: Job,
+    index: Index,
+    labels: Groups,
+    model: Learned,
+    lent: StoredGallery | None,
+    kept: StoredGallery | None = None,
 ) -> dict[str, Any]:
-    """The gallery's attributes `calibration`, and the objects that it `needs` for that."""
+    """The gallery's `model_calibration`, and its `calibration`, which is fitted to the field."""
     method, rows = job.backend, background.informing_rows(job, index)
     people = Groups.by(index, rows[index["label"][rows] != ""], "label")
     field = Groups.by(index, index.usable("calibration"), "label")
@@ -35,7 +40,7 @@ def calibrate(
     if lent and len(people) > 1:
         own = _sample(method, people)
         rounds = [Task("calibrate", _try_out, method, model.task, None, own)]
-    elif len(people) >= MIN_PEOPLE:
+    elif not kept and len(people) >= MIN_PEOPLE:
         own = _sample(method, people)
         rounds = [Task("calibrate", _hold_out, method, own, fold) for fold in range(FOLDS)]
     if len(field):
@@ -44,13 +49,14 @@ def calibrate(
         chosen = background.sample(enrolled, 2 * (method.sample_bytes or SAMPLE_BYTES))
         fielded = [Task("calibrate", _try_out, method, model.task, chosen, tried)]
 
-    found = lent and lent.calibration
+    found = kept.model_calibration if kept else lent and lent.calibration
     trials = job.wait("enroll", *rounds, *fielded)
     if rounds:
         found = calibration.calibrate(trials[: len(rounds)], trials[0].expected, found)
+    fitted = found
     if fielded:  # these are from the field, and show for themselves what it does to scores
-        found = calibration.calibrate(trials[-1:], Expected(bend=trials[-1].expected.bend), found)
-    return {"calibration": found, "needs": []}
+        fitted = calibration.calibrate(trials[-1:], Expected(bend=trials[-1].expected.bend), found)
+    return {"model_calibration": found, "calibration": fitted}
 
 
 def warn_of_calibration(gallery: StoredGallery, lent: StoredGallery | None) -> None:

@@ -17,7 +17,7 @@ from gmia_dist.stages.doubts import doubts
 from gmia_dist.stages.groups import Groups, key_of
 from gmia_dist.stages.job import Job
 from gmia_dist.stages.signatures import Part, signatures
-from gmia_dist.store.copy import is_copy_of, write_copy
+from gmia_dist.store.copy import discard_drafts, is_copy_of, write_copy
 from gmia_dist.store.gallery import StoredGallery, versions
 from gmia_dist.store.index import Hashes, Index
 from gmia_dist.store.layout import SEEN
@@ -41,10 +41,8 @@ def enroll(job: Job) -> str:
     informing = Groups.by(index, np.union1d(rows, index.usable("calibration")), "label")
     path = "galleries/" + job.key(
         backend,
-        [
-            each and (each.attributes["model"], each.attributes["calibration"])
-            for each in (lent, kept)
-        ],
+        lent and (lent.attributes["model"], lent.calibration),
+        kept and (kept.attributes["model"], kept.model_calibration),
         [(each.names, key_of(each.with_copies().select())) for each in (labels, informing)],
         index["role"][informing.rows],
     )
@@ -55,10 +53,9 @@ def enroll(job: Job) -> str:
             model = _stored(job, background.learn(job, backend, index, rows))
         parts = signatures(job, backend, model, labels)
         keep_templates(job, parts)
-        attributes = kept.carried_over() if kept else calibrate(job, index, labels, model, lent)
-        job.wait("enroll")
-        if not kept:
-            attributes |= _about_model(job, model, lent, len(informing))
+        calibrations = calibrate(job, index, labels, model, lent, kept)  # and waits for the rest
+        about = kept.attributes if kept else _about_model(job, model, lent, len(informing))
+        attributes = about | calibrations
         attributes["eyes"] = bool(np.isfinite(index["left_eye_x"][labels.rows]).mean() > 0.5)
         attributes["edited"] = False
         attributes["doubts"] = doubts(job, Learned.stored(job.store, attributes["model"]), labels)
@@ -115,8 +112,7 @@ def put_gallery(
     templates: list[tuple[str, int]],
     attributes: dict[str, Any],
 ) -> None:
-    needs = [*attributes["needs"], attributes["model"], *attributes["networks"].values()]
-    needs = list(dict.fromkeys([*needs, *(part for part, _ in templates)]))
+    needs = [attributes["model"], *attributes["networks"].values(), *dict(templates)]
     features = store.attributes(templates[0][0])["features"]
     own = {"templates": templates, "features": features, "labels": len(columns["label"])}
     store.put(path, columns, **attributes | own | {"needs": needs})
@@ -124,8 +120,10 @@ def put_gallery(
 
 def copy_signatures(job: Job) -> None:
     """Make the `signatures` group equal to the published gallery, if it is not."""
-    gallery = StoredGallery.at(job.store, job.state.published["gallery"])
-    if not is_copy_of(job.store, gallery.path):
+    gallery = StoredGallery.published(job.store, job.state)
+    if is_copy_of(job.store, gallery.path):
+        discard_drafts(job.store)
+    else:
         job.runner.run("copy", [Task("copy", write_copy, gallery)])
 
 

@@ -82,7 +82,7 @@ class Job(ExitStack):
 
     def commit(self) -> None:
         self._lock.confirm()
-        if self.state != self.seen:
+        if self.state != self.seen or self.store.migrated:
             self.store.publish(self.state)
 
 

@@ -15,9 +15,9 @@ from gmia_dist.errors import InputError
 from gmia_dist.locations import is_url
 from gmia_dist.stages.decoding import UNREADABLE, Receipts
 from gmia_dist.stages.job import Job
-from gmia_dist.store.index import Index, Recordings
+from gmia_dist.store.index import Index, Recordings, hashes
 from gmia_dist.store.layout import ROLES, Source
-from gmia_dist.store.segments import places
+from gmia_dist.store.segments import Rows, places
 from gmia_dist.store.store import Table
 from gmia_dist.text import clean_label, once_each, some
 
@@ -56,8 +56,7 @@ def refuse_losses(job: Job, table: Recordings, before: Index | None, receipts: R
     unread = np.array(
         [row for row in np.flatnonzero(failed) if problems[row].startswith(UNREADABLE)], int
     )
-    emptied = set(table["label"][unread]) - set(table["label"][~failed])
-    if len(unread) > HANDFUL or emptied or lost[unread].any():
+    if len(unread) and (lost[unread].any() or not _can_wait(table, before, receipts, unread)):
         raise InputError(
             f"{table['url'][unread[0]]} {problems[unread[0]]}. Files that cannot be read: "
             f"{len(unread):,}.\nNothing has changed. Make them readable, or --exclude them."
@@ -76,13 +75,27 @@ def refuse_losses(job: Job, table: Recordings, before: Index | None, receipts: R
         _refuse_loss(job, source, lost.sum(), len(before.usable(*ROLES)), f"recordings {why}")
 
 
+def _can_wait(table: Recordings, before: Index | None, receipts: Receipts, unread: Rows) -> bool:
+    """Whether a run may skip these files: they are few, new, and nobody's only ones."""
+    usable = receipts["count"] > 0
+    # A trial list's entry goes by its group. A label's probes cannot stand for its enrolment.
+    owners = np.where(table["role"] == "enroll", table["group"], table["label"])
+    kinds = hashes(table["role"], owners)
+    if len(unread) > HANDFUL or not np.isin(kinds[unread], kinds[usable]).all():
+        return False
+    if before is None:
+        return True
+    vanished = (before["count"] > 0) & ~np.isin(before["id"], receipts["id"][usable])
+    return not np.isin(table["size"][unread], before["size"][vanished]).any()  # or it was renamed
+
+
 def _refuse_losing_added(job: Job, table: Recordings, receipts: Receipts) -> None:
     """Only `remove` ends what `add` enrolled, and no other bytes may take its place."""
     lost = (table.added > 0) & (receipts["retry"] | (receipts["content"] != table.added))
     if lost.any():
         first, labels = lost.argmax(), sorted(set(table["label"][lost]))
         cause = receipts["problem"][first] if receipts["retry"][first] else "it has other bytes now"
-        command = shlex.join(["gmia-dist", "remove", job.store.url, *labels[:NAMED]])
+        command = shlex.join(["gmia-dist", "remove", job.store.url, *labels])
         raise InputError(
             f"{lost.sum():,} of the recordings that `add` enrolled would be lost, such as "
             f"{table['name'][first]}: {cause}.\nNothing has changed. Bring their files back, or "

@@ -23,7 +23,7 @@ def score(job: Job) -> str:
     probed = job.index("search" if "search" in job.state.published else "index")
     if not probed.attributes["roles"]["probe"]:
         return cross_validate(job, job.backend, probed, job.settings.validation.protocol)
-    gallery = StoredGallery.at(job.store, job.state.published["gallery"])
+    gallery = StoredGallery.published(job.store, job.state)
     model = Learned.stored(job.store, gallery.attributes["model"])
     if job.settings.background.store:
         refuse_seen(probed, model.seen)

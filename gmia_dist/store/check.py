@@ -8,7 +8,9 @@ import msgspec
 
 from gmia_dist.locations import Location
 from gmia_dist.progress import progress
+from gmia_dist.store.copy import write_copy
 from gmia_dist.store.files import DamagedError
+from gmia_dist.store.gallery import StoredGallery
 from gmia_dist.store.layout import ADDED, COPY, KINDS, State
 from gmia_dist.store.lock import Lock
 from gmia_dist.store.store import Store
@@ -32,10 +34,10 @@ class Check(msgspec.Struct):
     def __repr__(self) -> str:
         if self.ok:
             return f"{self.store}: all {self.objects:,} objects are intact"
-        advice = (
-            "They are removed. Repeat `gmia-dist run SOURCE STORE`: it remakes only what is gone."
-            if self.repaired
-            else "To repair: `gmia-dist check STORE --repair`, then `gmia-dist run SOURCE STORE`."
+        advice = "They are removed." if self.repaired else "Run `gmia-dist check STORE --repair`."
+        advice += (
+            " Then `gmia-dist run SOURCE STORE` remakes only what is gone."
+            " A store with no source needs `gmia-dist enroll STORE` instead."
         )
         if self.added_lost:
             advice += "\nThey include the list of what `add` enrolled. Add those people again."
@@ -108,3 +110,5 @@ def _remove(store: Store, state: State, lost: set[str]) -> None:
     for path in lost:
         store.remove(path)
     store.publish(state)
+    if COPY in lost and "gallery" in state.published:
+        write_copy(StoredGallery.published(store, state))

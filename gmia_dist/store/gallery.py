@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from gmia_dist.errors import StoreError
+from gmia_dist.errors import InputError, StoreError
 from gmia_dist.scoring.backend import Backend
 from gmia_dist.scoring.calibration import Calibration
 from gmia_dist.scoring.method import Floats, Method, Model, Templates
 from gmia_dist.settings import Settings
 from gmia_dist.store.layout import SEEN, State
 from gmia_dist.store.store import Store
+from gmia_dist.text import some
 
 PROBE_BYTES = 128 << 20  # of one probe's segments that are used: over an hour of speech
 TILE_BYTES = 8 << 20  # small parts are joined up to this, so that matrix products stay large
@@ -75,10 +77,12 @@ class StoredGallery(NamedTuple):
 
     @property
     def calibration(self) -> Calibration | None:
-        found: Calibration | None = msgspec.convert(
-            self.attributes["calibration"], Calibration | None
-        )
-        return found
+        return _calibration(self.attributes["calibration"])
+
+    @property
+    def model_calibration(self) -> Calibration | None:
+        """The calibration before recordings with the role `calibration` were fitted to it."""
+        return _calibration(self.attributes["model_calibration"])
 
     @property
     def is_outdated(self) -> bool:
@@ -88,8 +92,7 @@ class StoredGallery(NamedTuple):
     def backend(self) -> Backend:
         if self.is_outdated:
             raise StoreError(
-                f"{self.store.url} was enrolled by another release. Run `gmia-dist enroll` on it "
-                "once. That needs only what the store holds."
+                f"{self.store.url} was enrolled by another release. Run `gmia-dist enroll` on it."
             )
         return Settings.from_dict(self.attributes["settings"]).front_end.backend()
 
@@ -124,16 +127,19 @@ class StoredGallery(NamedTuple):
         path, row = self.place(position)
         return self.part(path, slice(row, row + 1))[0][0]
 
-    def carried_over(self) -> dict[str, Any]:
-        """The attributes of another gallery under the same model and calibration."""
-        own = ("galleries/", "templates/", "models/", "scores/")
-        needs = [path for path in self.attributes["needs"] if not path.startswith(own)]
-        return {k: v for k, v in self.attributes.items() if k != "arrays"} | {"needs": needs}
+
+def _calibration(stored: dict[str, Any] | None) -> Calibration | None:
+    return msgspec.convert(stored, Calibration) if stored else None
 
 
 def versions(settings: dict[str, Any]) -> list[int]:
     """Those of the code that shapes the signatures of a store with these settings."""
     return [Settings.from_dict(settings).front_end.version, Backend.version]
+
+
+def no_such_label(store: Store, label: str, known: Sequence[str], outcome: str = "") -> InputError:
+    close = some(get_close_matches(label, known[:10_000]) or known, 3)
+    return InputError(f"{store.url} has no label {label!r}{outcome}. It has, for instance: {close}")
 
 
 def read_model(store: Store, path: str) -> Model:

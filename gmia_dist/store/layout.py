@@ -10,6 +10,7 @@ from gmia_dist.media.view import BOX, EYES
 FORMAT = 2
 ROOT_ATTRIBUTE = "gmia_dist"
 COPY = "signatures"  # the group that xarray opens with no code of ours
+DRAFTS = "signatures.drafts"  # where its successor is written
 SEEN = "learned_from"  # in a model: the digest of each of its recordings
 LOCKS = "locks"
 ADDED = "added"  # the result that lists what `add` was given, and the `source` of its rows
@@ -143,7 +144,7 @@ KINDS = {
 
 
 def kind_of(path: str) -> Kind:
-    return KINDS[path.partition("/")[0]]
+    return KINDS[path.replace(DRAFTS, COPY).partition("/")[0]]
 
 
 class Source(msgspec.Struct, frozen=True):

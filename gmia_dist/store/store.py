@@ -55,15 +55,10 @@ class Store(Files):
 
     def state_or_none(self) -> State | None:
         """What is published, or None where a store may be made. Anything else is refused."""
-        foreign = StoreError(
-            f"{self.url} holds something that is not a gmia-dist store, and is left as it is. "
-            "Name a store, or a path that does not exist yet."
-        )
         if (root := self.read("zarr.json")) is None:
             if not self.fs.isfile(self.url) and all(map(_is_leftover, self.list(""))):
                 return None
-            if (root := self.read("zarr.json")) is None:  # or another writer has just made it
-                raise foreign
+            root = self.read("zarr.json") or b""  # another writer may just have made it
         try:
             stored = checked(root)["attributes"][ROOT_ATTRIBUTE]
             if stored["format"] > FORMAT:
@@ -75,10 +70,13 @@ class Store(Files):
         except (ValueError, KeyError, TypeError) as error:
             if ROOT_ATTRIBUTE.encode() in root or {"recordings", "index"} <= {*self.list("")}:
                 raise StoreError(
-                    f"{self.url}: its zarr.json is damaged ({error}). Restore that file, or run "
-                    "again into a new store."
+                    f"{self.url}: its zarr.json is damaged ({error if root else 'no content'}). "
+                    "Restore that file, or run again into a new store."
                 ) from error
-            raise foreign from error
+            raise StoreError(
+                f"{self.url} holds something that is not a gmia-dist store, and is left as it is. "
+                "Name a store, or a path that does not exist yet."
+            ) from error
         if state.format < FORMAT:
             from gmia_dist.store.migration import migrate
 

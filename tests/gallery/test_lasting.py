@@ -1,5 +1,6 @@
 """What `add` and `remove` did lasts through moves, repairs, trial lists and other models."""
 
+import shlex
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +9,7 @@ import pytest
 
 import gmia_dist
 from gmia_dist.errors import GmiaError, InputError
+from gmia_dist.frontends.vectors import Vectors
 from gmia_dist.stages import decoding, extract
 from gmia_dist.store.index import Index, hashed
 from gmia_dist.store.store import Store
@@ -202,6 +204,30 @@ def test_a_kept_model_does_not_silently_overrule_a_lender(made, tmp_path):
     with pytest.raises(InputError, match="--new-model"):
         gmia_dist.enroll(made[1], background=lender)
     assert gmia_dist.enroll(made[1], background=lender, keep_model=False).model_id == lent.model_id
+
+
+def test_a_model_of_another_width_is_neither_kept_nor_borrowed(made, tmp_path):
+    wide = write_folder(tmp_path / "wide", width=40)
+    with pytest.raises(InputError, match="rows of 24 values, and this store's have 40"):
+        gmia_dist.run(wide, made[1], replace=True, keep_model=True)
+    with pytest.raises(InputError, match="rows of 24 values, and this store's have 40"):
+        gmia_dist.run(wide, tmp_path / "wide.zarr", background=made[1])
+
+
+@pytest.mark.parametrize("cause", ["a new version", "damage"])
+def test_the_command_that_frees_a_store_of_lost_additions_works(made, monkeypatch, cause):
+    store, parts = made[1], set(made[1].glob("parts/*/"))
+    for number in range(12):
+        gmia_dist.add(store, f"new{number}", rows_of(f"new{number}", 0))
+    if cause == "damage":
+        repair(store, *(part.relative_to(store) for part in set(store.glob("parts/*/")) - parts))
+    else:
+        monkeypatch.setattr(Vectors, "version", Vectors.version + 1)
+    with pytest.raises(InputError, match="12 of the recordings that `add` enrolled") as refusal:
+        gmia_dist.enroll(store)
+    gmia_dist.remove(store, shlex.split(str(refusal.value).partition("gmia-dist remove")[2])[1:])
+    assert gmia_dist.enroll(store).signatures == 6
+    assert not holds(store, rows_of("new3", 0))
 
 
 def test_a_new_gallery_outlives_a_first_add_that_failed(tmp_path):

@@ -85,6 +85,17 @@ def test_calibration_rows_shape_thresholds_and_nothing_else(tmp_path):
     assert plain.identify([]).threshold != fitted.identify([]).threshold
 
 
+def test_a_kept_model_follows_the_calibration_rows_as_they_come_and_go(tmp_path):
+    enrolled, store = people(tmp_path, range(30), "enroll"), tmp_path / "kept.zarr"
+    field = people(tmp_path, range(100, 130), "calibration", offset=OTHER_EQUIPMENT / 4)
+    both, thresholds = pd.concat([enrolled, field]), []
+    for rows in enrolled, both, both[:-40], enrolled:
+        gmia_dist.run(rows, store, keep_model=True, replace=True, protocol="none")
+        thresholds.append(gmia_dist.identify(store, []).threshold)
+        assert thresholds[-1] == pytest.approx(enrol(rows, tmp_path).identify([]).threshold)
+    assert len(set(thresholds)) == 3
+
+
 def test_one_person_under_two_labels_costs_the_others_little(tmp_path):
     enrolled, probes = (people(tmp_path, range(20), role) for role in ("enroll", "probe"))
     twin = probes[probes.label == "p0"].assign(label="twin", role="enroll")

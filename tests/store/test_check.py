@@ -98,6 +98,13 @@ def test_damage_to_unpublished_work_is_repaired_too(tmp_path, client):
     assert gmia_dist.run(manifest, store, client=client).signatures == 6
 
 
+def test_a_store_that_lost_its_root_is_not_called_foreign(intact, tmp_path):
+    store = shutil.copytree(intact / "s.zarr", tmp_path / "s.zarr")
+    (store / "zarr.json").unlink()
+    with pytest.raises(StoreError, match=r"its zarr\.json is damaged"):
+        gmia_dist.run(intact / "list.csv", store)
+
+
 def test_a_deleted_copy_of_the_signatures_comes_back(intact, tmp_path, client):
     store = shutil.copytree(intact / "s.zarr", tmp_path / "s.zarr")
     shutil.rmtree(store / "signatures")

@@ -83,6 +83,11 @@ def test_with_its_corpus_a_run_gives_what_a_fresh_one_gives(tmp_path):
     assert_same_results(store, tmp_path / "fresh.zarr")
 
 
+def test_add_knows_a_recording_of_format_1_in_another_place(tmp_path):
+    gmia_dist.enroll(store := unpacked("vectors", tmp_path))
+    assert gmia_dist.add(store, "b", save(tmp_path / "b.npy", rows_of("b", 0))).recordings == 0
+
+
 @pytest.mark.parametrize("kind", ["index", "galleries", "scores", "recordings"])
 def test_damage_to_a_store_of_format_1_is_found_and_costs_no_part(tmp_path, kind):
     store = unpacked("vectors", tmp_path)
