@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Unpack
 
-from gmia_dist.engine.options import AddOptions
+from gmia_dist.engine.options import AddOptions, checked
 from gmia_dist.engine.steps import warn_if_out_of_date
 from gmia_dist.errors import InputError, StoreError
 from gmia_dist.gallery.editing import Edited, add, remove
-from gmia_dist.gallery.inputs import Given, Input, inputs
+from gmia_dist.gallery.inputs import Given, Input, as_label, inputs
 from gmia_dist.gallery.loaded import Loaded
 from gmia_dist.gallery.verdicts import Decisions
 from gmia_dist.locations import Location, is_url
@@ -49,7 +49,8 @@ def verify(
     eyes: Eyes | None = None,
 ) -> Decisions:
     """Accept or reject each file as `label`'s. An impostor is accepted at `false_accept_rate`."""
-    return _once(store, files, label, 1, false_accept_rate, View(channel=channel, eyes=eyes))
+    view = View(channel=channel, eyes=eyes)
+    return _once(store, files, as_label(label), 1, false_accept_rate, view)
 
 
 def _once(
@@ -103,6 +104,7 @@ class Gallery:
     """
 
     def __init__(self, store: Location, **options: Unpack[AddOptions]) -> None:
+        checked(options, AddOptions)
         self.store, self._options = Store(store).url, options
         self._loaded: Loaded | None = None
         self._loading = threading.Lock()
@@ -159,7 +161,7 @@ class Gallery:
     ) -> Decisions:
         """As `gmia_dist.verify`."""
         view = View(channel=channel, eyes=eyes)
-        return self._decide(recordings, label, 1, false_accept_rate, view)
+        return self._decide(recordings, as_label(label), 1, false_accept_rate, view)
 
     def add(
         self, label: str, recordings: Given, *, channel: int | None = None, eyes: Eyes | None = None

@@ -16,7 +16,7 @@ from gmia_dist.engine.options import AddOptions, RunOptions, checked
 from gmia_dist.engine.running import advance, bring_up, new_job, open_job
 from gmia_dist.engine.steps import STEPS, inputs_of, is_current
 from gmia_dist.errors import InputError, StoreError
-from gmia_dist.gallery.inputs import Given, Input, inputs
+from gmia_dist.gallery.inputs import Given, Input, as_label, inputs
 from gmia_dist.gallery.loaded import NO_EYES, Loaded
 from gmia_dist.gallery.verdicts import Decision
 from gmia_dist.locations import Location, reading
@@ -32,7 +32,7 @@ from gmia_dist.store.gallery import PROBE_BYTES, StoredGallery
 from gmia_dist.store.lock import BusyError
 from gmia_dist.store.segments import Selection
 from gmia_dist.store.store import Store
-from gmia_dist.text import clean_label, printable, some
+from gmia_dist.text import printable, some
 
 WAIT_S = 120  # for other writers to finish
 MATCH_RATE = 0.01  # at which a new person is said to match somebody by chance
@@ -71,26 +71,26 @@ def add(
 ) -> Edited:
     """Enrol a person, or more recordings of one. Nobody else's signature changes."""
     given, view = checked(options, AddOptions), View(channel=channel, eyes=eyes)
-    if not (label := clean_label(str(label))):
-        raise InputError("a label cannot be empty")
+    label = as_label(label)
     files = list(files) if isinstance(files, Iterator) else files
 
     def opened() -> Job:
         if (state := Store(store).state_or_none()) and state.settings:
             return open_job(store, given)
-        return new_job(store, given, lambda: DEFAULT_PRESETS[_medium(files, view)])
+        return new_job(
+            store, given, lambda: DEFAULT_PRESETS[_medium(inputs(files, None, view, label))]
+        )
 
     with ExitStack() as stack:
         job = _when_free(stack, opened)
-        found = list(inputs(files, job.settings.front_end.medium, view))
+        found = list(inputs(files, job.settings.front_end.medium, view, label))
         return _add(job, label, _as_files(stack, found), given)
 
 
 def remove(store: Location, labels: str | Iterable[str]) -> Edited:
     """Erase people: their segments, channel copies, signature, cohort rows, and all scores."""
     listed = labels if np.iterable(labels) and not isinstance(labels, str) else [labels]
-    gone = sorted({clean_label(str(label)) for label in listed})
-    if not gone or "" in gone:
+    if not (gone := sorted(set(map(as_label, listed)))):
         raise InputError("name the labels to remove. A label cannot be empty")
     with ExitStack() as stack:
         job = _when_free(stack, lambda: open_job(store, {}))
@@ -107,6 +107,8 @@ def remove(store: Location, labels: str | Iterable[str]) -> Edited:
             store=job.store.url, action="removed", labels=gone, recordings=erased.recordings
         )
         edited.notes = _owed(job, erased)
+        if before and "gallery" not in job.state.published and "index" in job.state.published:
+            edited.notes.append(f"The store now has no gallery. {_relearn(job)} makes one.")
         return _with_gallery(job, edited)
 
 
@@ -134,15 +136,16 @@ def _add(job: Job, label: str, given: list[Input], options: RunOptions) -> Edite
     if loaded is None:
         state.inputs["index"] = inputs_of(state, "index")
         advance(job, "enroll", "enroll", options)
-    elif len(added.rows):
-        edited.matches = _matches(loaded, label, job.index().select(added.rows))
-        amend.enroll_again(job, label)
+    else:
+        if len(added.rows):  # or else this may be a killed `add` again, which is finished now
+            edited.matches = _matches(loaded, label, job.index().select(added.rows))
+            amend.enroll_again(job, label)
         _publish(job, ["index", "gallery"], before, [label])
         job.store.sweep(state, ["recordings", "index", "galleries", "templates"])
         # Other parts that nothing needs may be the work of an interrupted run.
         job.store.each(job.store.remove, added.parts - job.store.reachable(state))
     if path := state.published.get("gallery"):
-        doubts = job.index().marked(job.store.attributes(path).get("doubts", {}), "enroll")
+        doubts = job.index().marked(job.store.attributes(path)["doubts"], "enroll")
         edited.notes += [
             f"In doubt: {name}: {why}." for name, whose, why in doubts if whose == label
         ]
@@ -173,10 +176,10 @@ def _when_free(stack: ExitStack, opened: Callable[[], Job]) -> Job:
             time.sleep(random.uniform(0, 0.1))
 
 
-def _medium(files: Given, view: View) -> str:
+def _medium(given: Iterable[Input]) -> str:
     from gmia_dist.corpus.kinds import commonest, media_of
 
-    urls = [each.url for each in inputs(files, None, view) if each.url]
+    urls = [each.url for each in given if each.url]
     if not (medium := commonest(media_of(urls, [1] * len(urls)))):
         raise InputError("say with --preset what kind of recording the new store is for")
     return medium
@@ -207,7 +210,7 @@ def _matches(loaded: Loaded, label: str, recordings: Selection) -> list[str]:
 def _with_gallery(job: Job, edited: Edited) -> Edited:
     if path := job.state.published.get("gallery"):
         gallery = StoredGallery.at(job.store, path)
-        labels, learned = (gallery.attributes.get(name, 0) for name in ("labels", "model_labels"))
+        labels, learned = gallery.attributes["labels"], gallery.attributes["model_labels"]
         edited.signatures, edited.model_id = labels, gallery.attributes["model_id"]
         small = learned < SAMPLE_LABELS and labels >= 2 * learned
         uncalibrated = gallery.attributes["calibration"] is None and labels > learned

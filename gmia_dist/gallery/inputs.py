@@ -12,23 +12,15 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from gmia_dist.errors import InputError
-from gmia_dist.locations import is_url, locate, open_file
+from gmia_dist.locations import Listed, is_url, locate, open_file, reading
 from gmia_dist.media.sound import MAX_CHANNELS
 from gmia_dist.media.view import COLUMNS, View
 from gmia_dist.stages.reading import views
+from gmia_dist.text import clean_label, some
 
 Given = Any  # a path, bytes, a (samples, rate) pair, an image or an array; or several of these
-LISTS = (
-    ".csv",
-    ".tsv",
-    ".jsonl",
-    ".json",
-    ".gz",
-    ".scp",
-    ".ark",
-    ".npz",
-    ".parquet",
-)  # how the name of a list ends
+# How the name of a list of recordings ends.
+LISTS = (".csv", ".tsv", ".jsonl", ".json", ".gz", ".scp", ".ark", ".npz", ".parquet")
 PART = re.compile(r"(.+)#((?:t|channel|box|eyes)=[^#/]*)", re.DOTALL)
 
 
@@ -39,13 +31,31 @@ class Input(NamedTuple):
     content: bytes = b""
 
     def open(self) -> BinaryIO:
+        if is_url(self.url):  # whose file system has errors of its own
+            try:
+                with reading(self.url):
+                    return open_file(self.url)
+            except InputError as error:
+                raise OSError(str(error)) from error
         return open_file(self.url) if self.url else io.BytesIO(self.content)
 
 
-def inputs(given: Given, medium: str | None, view: View) -> Iterator[Input]:
-    """Each recording that is given. `view` fills in what a name or a manifest leaves open."""
-    if isinstance(given, str | os.PathLike):
-        for each in _named(os.fspath(given), medium):
+def as_label(given: object) -> str:
+    label = "" if given is None else clean_label(str(given))
+    if not label:
+        raise InputError("a label cannot be empty")
+    if re.search("[\0\ud800-\udfff]", label):
+        raise InputError(f"the label {label!r} is not UTF-8 text")
+    return label
+
+
+def inputs(given: Given, medium: str | None, view: View, owner: str = "") -> Iterator[Input]:
+    """Each recording that is given: probes, or those that are to be enrolled under `owner`.
+
+    `view` fills in what a name or a manifest leaves open.
+    """
+    if isinstance(given, str | os.PathLike) or hasattr(given, "columns"):
+        for each in _named(given, medium, owner):
             filled = (b if a is None else a for a, b in zip(each.view, view, strict=True))
             yield each._replace(view=View._make(filled))
     elif isinstance(given, bytes | bytearray | memoryview):
@@ -58,25 +68,39 @@ def inputs(given: Given, medium: str | None, view: View) -> Iterator[Input]:
         yield Input("<array>", "", view, _array(array, medium))
     elif np.iterable(given) and not hasattr(given, "read"):
         for each in given:
-            yield from inputs(each, medium, view)
+            yield from inputs(each, medium, view, owner)
     else:
         kinds = "a path, bytes, a (samples, rate) pair, an image or an array"
         raise InputError(f"a recording is {kinds}, and not {type(given).__name__}")
 
 
-def _named(name: str, medium: str | None) -> Iterator[Input]:
-    if (part := PART.fullmatch(name)) and not os.path.exists(name):  # noqa: PTH110
+def _named(given: Listed, medium: str | None, owner: str) -> Iterator[Input]:
+    name = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+    if name is None or name.lower().endswith(LISTS):
+        yield from _listed(given, "", medium, owner)
+    elif (part := PART.fullmatch(name)) and not os.path.exists(name):  # noqa: PTH110
         yield Input(name, locate(part[1]), _view(name, part[2]))
-    elif (listed := name.lower().endswith(LISTS)) or _is_folder(name):
-        from gmia_dist.corpus import read_corpus
-
-        rows = read_corpus(name, medium=medium, role="probe").recordings
-        folder = "" if listed else f"{name.rstrip('/') if is_url(name) else Path(name)}/"
-        parts = views({column: rows[column].to_numpy() for column in COLUMNS})
-        for own, url, view in zip(rows["name"], rows["url"], parts, strict=True):
-            yield Input(folder + own, url, view)
+    elif _is_folder(name):
+        yield from _listed(name, name if is_url(name) else f"{Path(name)}/", medium, owner)
     else:
         yield Input(name, locate(name), View())
+
+
+def _listed(source: Listed, folder: str, medium: str | None, owner: str) -> Iterator[Input]:
+    from gmia_dist.corpus import read_corpus
+
+    role = None if owner else "probe"
+    rows = read_corpus(source, medium=medium, role=role, needs_labels=False).recordings
+    labels = sorted(set(rows["label"]) - {""})
+    # The folders within one person's folder look like labels too.
+    if owner and len(labels) > 1 and (owner in labels or not folder):
+        raise InputError(
+            f"{source if isinstance(source, str | os.PathLike) else 'the table'} has recordings of "
+            f"several labels ({some(labels)}). Give only those of {owner}, or use `run --add`."
+        )
+    parts = views({column: rows[column].to_numpy() for column in COLUMNS})
+    for own, url, view in zip(rows["name"], rows["url"], parts, strict=True):
+        yield Input(folder + own, url, view)
 
 
 def _is_folder(name: str) -> bool:
@@ -113,12 +137,14 @@ def _view(name: str, text: str) -> View:
 def _wave(samples: Any, rate: Any) -> bytes:
     import soundfile
 
-    if samples.dtype.kind not in "fiu" or samples.ndim not in (1, 2) or not 0 < rate < 2**31:
+    if samples.dtype.kind not in "fiu" or samples.ndim not in (1, 2) or not 1 <= rate < 2**31:
         raise InputError("give samples as numbers, (frames,) or (frames, channels), and their rate")
     frames = samples.T if samples.ndim == 2 and len(samples) < samples.shape[1] else samples
     if frames.ndim == 2 and not 0 < frames.shape[1] <= MAX_CHANNELS:
         raise InputError(f"samples of shape {samples.shape} have too many channels, or none")
     full = 1 if samples.dtype.kind == "f" else np.float32(2.0 ** (8 * samples.itemsize - 1))
+    if samples.dtype == np.int64:  # Python's integers, whose full scale nobody knows
+        full = np.abs(samples).max(initial=1)
     scaled = frames.astype(np.float32) / full - (samples.dtype.kind == "u")
     soundfile.write(file := io.BytesIO(), scaled, round(rate), "FLOAT", format="AU")
     return file.getvalue()

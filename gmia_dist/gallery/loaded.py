@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from difflib import get_close_matches
 from functools import cached_property
 from typing import BinaryIO
 
@@ -19,7 +18,7 @@ from gmia_dist.media.view import COLUMNS, Eyes
 from gmia_dist.scoring.method import Floats, Group, Recording
 from gmia_dist.solvers.blocks import cut
 from gmia_dist.stages.reading import Reader, views
-from gmia_dist.store.gallery import PROBE_BYTES, StoredGallery, Tile
+from gmia_dist.store.gallery import PROBE_BYTES, StoredGallery, Tile, no_such_label
 from gmia_dist.store.index import Index
 from gmia_dist.store.layout import State
 from gmia_dist.store.store import Store
@@ -57,7 +56,6 @@ class Loaded:
         """Identify each recording, or with a `claim` verify it."""
         if not 0 < rate < 1:
             raise InputError(f"the false-accept rate is a fraction between 0 and 1, not {rate}")
-        claim = None if claim is None else clean_label(str(claim))
         position = None if claim is None else self.position(claim)
         results: list[Decision] = []
         waiting: list[Decision] = []
@@ -113,9 +111,7 @@ class Loaded:
 
     def position(self, label: str) -> int:
         if label not in self._positions:
-            close = ", ".join(get_close_matches(label, self.labels[:10_000]) or self.labels[:3])
-            url = self.store.url
-            raise InputError(f"{url} has no label {label!r}. It has, for instance: {close}")
+            raise no_such_label(self.store, label, self.labels.tolist())
         return self._positions[label]
 
     @cached_property

@@ -4,8 +4,10 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import soundfile
 import xarray as xr
@@ -14,11 +16,20 @@ from PIL import Image
 import gmia_dist
 from gmia_dist.errors import InputError, StoreError
 from gmia_dist.gallery import search
-from gmia_dist.store import arrays
+from gmia_dist.store import arrays, copy
+from gmia_dist.store.files import Files
 from gmia_dist.synthetic.faces import write_faces
 from gmia_dist.synthetic.voices import write_voices
 from tests.cluster.harness import command
-from tests.corpora import COMMAND, assert_same_results, files_of, rows_of, save, write_folder
+from tests.corpora import (
+    COMMAND,
+    assert_same_results,
+    files_of,
+    rows_of,
+    save,
+    write_folder,
+    write_protocol,
+)
 from tests.watch import full_disk
 
 LABELS = [f"p{number:02d}" for number in range(20)]
@@ -137,6 +148,34 @@ def test_mistakes_change_nothing(made):
     assert gmia_dist.info(made[1]).signatures == 20
 
 
+@pytest.mark.parametrize("label", [None, " ", "p00\0", "p\udcff"])
+def test_what_is_no_label_is_refused_and_never_turns_verify_into_identify(made, label):
+    gallery, probe = gmia_dist.Gallery(made[1]), recordings("p00")
+    for call in gallery.add, gallery.verify, partial(gmia_dist.verify, made[1]):
+        with pytest.raises(InputError, match=r"empty|not UTF-8"):
+            call(label, probe)
+    with pytest.raises(InputError, match=r"empty|not UTF-8"):
+        gallery.remove([label])
+
+
+def test_several_people_are_not_added_as_one(made, tmp_path):
+    manifest = write_protocol(tmp_path / "new", ["x", "y"], **WIDE)
+    for label, source in ("x", manifest), ("z", manifest), ("p00", made[0]):
+        with pytest.raises(InputError, match="several labels"):
+            gmia_dist.add(made[1], label, source)
+    sessions = write_folder(tmp_path / "z", ["monday", "friday"], 2, **WIDE)
+    assert gmia_dist.add(made[1], "z", sessions).recordings == 4
+    manifest = write_protocol(tmp_path / "new", ["x"], **WIDE)  # whose roles are not ours
+    assert gmia_dist.add(made[1], "x", manifest).recordings == 6
+
+
+def test_a_table_is_a_manifest_and_a_wrong_address_is_unusable(made):
+    table = pd.DataFrame({"path": [str(made[0] / "p03/0.npy")]})
+    first, second = gmia_dist.identify(made[1], [table, "nothing://a/0.npy"]).results
+    assert first.label == "p03"
+    assert second.decision == "unusable" and "Protocol not known" in second.cause
+
+
 def test_the_plain_group_is_changed_in_place(tmp_path, monkeypatch):
     monkeypatch.setattr(arrays, "CHUNK_BYTES", 64 * 4)  # a row a chunk, eight a file
     corpus, store = write_folder(tmp_path / "c", [*LABELS, *"wxyz"], 2, **WIDE), tmp_path / "s.zarr"
@@ -155,6 +194,47 @@ def test_the_plain_group_is_changed_in_place(tmp_path, monkeypatch):
     assert written(lambda: gmia_dist.remove(store, "p01")) == ["c.0.0", "c.3.0"]
     assert written(lambda: gmia_dist.remove(store, "z")) == ["c.2.0"]
     assert gone not in b"".join(files_of(store).values())
+
+
+@pytest.mark.parametrize("how", ["run", "add", "remove"])
+def test_the_plain_group_stays_readable_while_it_is_replaced(tmp_path, monkeypatch, how):
+    """What is on the disk after any write is what a kill would leave."""
+    monkeypatch.setattr(arrays, "CHUNK_BYTES", 64 * 4)
+    corpus, store = write_folder(tmp_path / "c", LABELS[:10], 1, **WIDE), tmp_path / "s.zarr"
+    gmia_dist.run(corpus, store)
+    write, seen = Files.write, []
+
+    def plain():
+        return files_of(store / "signatures")
+
+    def watched(*arguments):
+        write(*arguments)
+        seen.append(plain())
+
+    before = plain()
+    monkeypatch.setattr(Files, "write", watched)
+    if how == "run":
+        gmia_dist.run(write_folder(corpus, ["new"], 1, **WIDE), store)
+    else:
+        getattr(gmia_dist, how)(store, "p01", *[recordings("p01", [5])] * (how == "add"))
+    assert before != plain() and all(each in (before, plain()) for each in seen)
+    assert signatures(store) and not (store / "signatures.drafts").exists()
+
+
+@pytest.mark.parametrize("how", ["add", "repair"])
+def test_the_plain_group_catches_up_after_an_add_that_was_stopped(made, monkeypatch, how):
+    def stopped(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(copy, "_complete", stopped)
+        gmia_dist.add(made[1], "new", recordings("new"))
+    assert len(xr.open_zarr(made[1], group="signatures", consolidated=False).label) == 20
+    if how == "add":
+        assert gmia_dist.add(made[1], "new", recordings("new")).recordings == 0
+    else:
+        gmia_dist.check(made[1], repair=True)
+    assert len(signatures(made[1])) == 21 and not (made[1] / "signatures.drafts").exists()
 
 
 def test_two_at_once_lose_neither(made, tmp_path):
@@ -201,6 +281,7 @@ def test_a_loaded_gallery_takes_any_form_from_any_thread_and_outlives_its_store(
     whole, rate = soundfile.read(file, dtype="int16")
     soundfile.write(tmp_path / "long.wav", np.concatenate([whole[::-1], whole, whole[::-1]]), rate)
     forms = [file, file.read_bytes(), (whole, rate), soundfile.read(file), (whole[None], rate)]
+    forms.append((whole.tolist(), rate))
     with ThreadPoolExecutor(4) as pool:
         for answer in pool.map(gallery.identify, [*forms, f"{tmp_path}/long.wav#t=2,4"] * 3):
             assert answer.results[0].candidates[0].label == "speaker02"
