@@ -16,7 +16,7 @@ from gmia_dist.stages import review
 from gmia_dist.stages.enroll import copy_signatures
 from gmia_dist.stages.job import Job
 from gmia_dist.stages.reading import keep_networks
-from gmia_dist.store.layout import ADDED, COPY, State
+from gmia_dist.store.layout import ADDED, COPY, Source, State
 from gmia_dist.store.store import Store
 
 logger = logging.getLogger("gmia_dist")
@@ -42,19 +42,8 @@ def from_source(source: Listed, location: Location, last: str, options: RunOptio
 
     known = preset or (kept.preset if kept and not replace else None)
     medium = known and settings_for(known).front_end.medium  # and a mistyped setting fails now
-    reading = options.get("label_pattern"), options.get("labels"), options.get("exclude") or ()
-    began = time.perf_counter()
-    scanned = read_source(
-        store,
-        state,
-        source,
-        medium,
-        *reading,
-        options.get("trials"),
-        options.get("add", False),
-        replace,
-        forget,
-    )
+    began, add = time.perf_counter(), options.get("add", False)
+    scanned = read_source(store, state, source, medium, _asked(options), add, replace, forget)
     same_medium = kept is not None and kept.front_end.medium == scanned.corpus.medium
     added = ADDED in state.published and "added" not in forget
     if (scanned.others or added) and not same_medium:
@@ -78,13 +67,12 @@ def from_store(
     location: Location, stage: str, options: RunOptions, probes: Listed | None = None
 ) -> Job:
     """Run one stage, and before it any earlier one that is out of date."""
-    reading = options.get("label_pattern"), options.get("labels"), options.get("exclude") or ()
     with open_job(location, options) as job:
         if probes is not None:
             from gmia_dist.stages.scan import scan_probes
 
-            scan_probes(job, probes, *reading)
-        elif any(reading):
+            scan_probes(job, probes, _asked(options))
+        elif _asked(options).options():
             raise InputError(
                 "--labels, --label-pattern and --exclude apply to --probes, which is not given"
             )
@@ -183,6 +171,18 @@ def _shelve(job: Job, kept: Settings | None) -> None:
         job.state.shelved[kept.preset] = kept.to_dict()
         message = "%s starts from its own settings. These stay with %s, for when you go back: %s"
         logger.warning(message, job.settings.preset, kept.preset, " ".join(changes))
+
+
+def _asked(options: RunOptions) -> Source:
+    """How a source is to be read. It has no address yet."""
+    exclude, trials, labels = options.get("exclude"), options.get("trials"), options.get("labels")
+    return Source(
+        "",
+        options.get("label_pattern") or None,
+        (exclude,) if exclude and isinstance(exclude, str) else tuple(exclude or ()),
+        locate(trials) if trials else None,
+        locate(labels) if labels else None,
+    )
 
 
 def _changes(options: RunOptions) -> tuple[str | None, Callable[[Settings], Settings]]:

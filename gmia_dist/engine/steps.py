@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
+from gmia_dist.errors import InputError
 from gmia_dist.stages.enroll import enroll
 from gmia_dist.stages.evaluate import evaluate
 from gmia_dist.stages.extract import extract
@@ -23,6 +23,17 @@ class Step(NamedTuple):
     writes: list[str]  # kinds of object
 
 
+def _search(job: Job) -> str:
+    """Extract the probes of `score --probes`, which the user may have given long ago."""
+    try:
+        return extract(job, "search")
+    except InputError as error:
+        if job.state.published["search_recordings"] != job.seen.published.get("search_recordings"):
+            raise
+        advice = "These are the probes of `score --probes`. `run --forget probes` drops them."
+        raise InputError(f"{error}\n{advice}") from error
+
+
 STEPS = {
     "recordings": Step("scan", None, [], [], ["recordings", "trials"]),
     "index": Step(
@@ -35,9 +46,7 @@ STEPS = {
         ["enroll", "background"],
         ["points", "findings", "galleries", "templates", "models"],
     ),
-    "search": Step(
-        "score", partial(extract, result="search"), ["search_recordings", "index"], ["extract"], []
-    ),
+    "search": Step("score", _search, ["search_recordings", "index"], ["extract"], []),
     "scores": Step(
         "score", score, ["gallery", "index", "search"], ["validation"], ["scores", "blocks"]
     ),

@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import pandas as pd
 
 from gmia_dist.corpus import Corpus, read_corpus
 from gmia_dist.errors import InputError
-from gmia_dist.locations import Listed, Location, is_url, locate
+from gmia_dist.locations import Listed, is_url, locate
 from gmia_dist.stages.job import Job
 from gmia_dist.stages.review import census, review_scan
 from gmia_dist.store.layout import KINDS, Source, State
@@ -39,27 +39,22 @@ def read_source(
     state: State,
     location: Listed,
     medium: str | None,
-    label_pattern: str | None,
-    labels: Location | None,
-    exclude: Sequence[str],
-    trials: Location | None,
+    asked: Source,
     add: bool,
     replace: bool,
     forget: Collection[str],
 ) -> Scanned:
-    """Read a source, with the options that the store remembers for it where none are given."""
+    """Read a source as `asked`, and otherwise with the options that the store remembers for it."""
     url = address(location, add)
     known = {source.url: source for source in state.sources if add or not replace}
     before = known.pop(url, None)
     kept = before if before and not replace else Source(url)
-    source = Source(
-        url,
-        label_pattern or (None if "label-pattern" in forget else kept.label_pattern),
-        ((exclude,) if isinstance(exclude, str) else tuple(exclude))
-        or (() if "exclude" in forget else kept.exclude),
-        locate(trials) if trials else None if "trials" in forget else kept.trials,
-        locate(labels) if labels else None if "labels" in forget else kept.labels,
-    )
+    remembered = {
+        name: getattr(kept, name)
+        for name in ("label_pattern", "exclude", "trials", "labels")
+        if not getattr(asked, name) and name.replace("_", "-") not in forget
+    }
+    source = msgspec.structs.replace(asked, url=url, **remembered)
     if known and before is None and not add:
         options = shlex.join(["--replace", *next(iter(known.values())).options()])
         raise InputError(
@@ -96,23 +91,9 @@ def scan(job: Job, scanned: Scanned) -> None:
     job.state.published["recordings"] = path
 
 
-def scan_probes(
-    job: Job,
-    location: Listed,
-    label_pattern: str | None,
-    labels: Location | None,
-    exclude: Sequence[str],
-) -> None:
+def scan_probes(job: Job, location: Listed, asked: Source) -> None:
     """Record the recordings that are to be scored in place of the source's probes."""
-    medium = job.settings.front_end.medium
-    corpus = read_corpus(
-        location,
-        medium=medium,
-        role="probe",
-        label_pattern=label_pattern,
-        labels=labels,
-        exclude=exclude,
-    )
+    corpus = _read(location, asked, job.settings.front_end.medium, "probe")
     if passed := sorted(set(job.state.removed) & set(corpus.recordings["label"])):
         logger.warning("the probes of removed labels are passed over: %s", some(passed))
     job.state.published["search_recordings"] = put_recordings(job.store, address(location), corpus)
@@ -131,7 +112,7 @@ def _with_table(store: Store, source: Source, corpus: Corpus) -> Source:
     return msgspec.structs.replace(source, layout=corpus.layout + passed, table=table)
 
 
-def _read(location: Listed, source: Source, medium: str | None) -> Corpus:
+def _read(location: Listed, source: Source, medium: str | None, role: str | None = None) -> Corpus:
     return read_corpus(
         location,
         medium=medium,
@@ -139,6 +120,7 @@ def _read(location: Listed, source: Source, medium: str | None) -> Corpus:
         labels=source.labels,
         exclude=source.exclude,
         trials=source.trials,
+        role=role,
     )
 
 

@@ -13,7 +13,7 @@ from gmia_dist.stages import decoding
 from gmia_dist.synthetic.faces import write_faces
 from gmia_dist.synthetic.voices import write_voices
 from tests.cluster.harness import command
-from tests.corpora import assert_same_results, rows_of, save, write_folder
+from tests.corpora import assert_same_results, rows_of, save, write_folder, write_protocol
 from tests.watch import unreadable
 
 LABELS = [f"p{number:02d}" for number in range(20)]
@@ -82,6 +82,29 @@ def test_an_unreadable_new_file_is_tried_again_but_a_person_is_never_left_out(ma
     assert gmia_dist.run(*made).skipped == []
     with unreadable(made[0].glob("p04/*")), pytest.raises(InputError, match="cannot be read"):
         gmia_dist.run(made[0], tmp_path / "new.zarr")
+
+
+def test_an_unreadable_file_is_not_new_because_it_was_renamed(made):
+    before, file = gmia_dist.info(made[1]), (made[0] / "p03/0.npy").rename(made[0] / "p03/7.npy")
+    with unreadable([file]), pytest.raises(InputError, match=r"p03/7\.npy cannot be read"):
+        gmia_dist.run(*made)
+    assert gmia_dist.info(made[1]) == before
+
+
+@pytest.mark.parametrize("file", ["0/0.npy", "0/1.npy"], ids=["enroll", "probe"])
+def test_a_person_is_not_left_out_of_one_role_for_an_unreadable_file(tmp_path, file):
+    manifest = write_protocol(tmp_path, recordings=2, enrolled=1)
+    with unreadable([tmp_path / file]), pytest.raises(InputError, match="cannot be read"):
+        gmia_dist.run(manifest, tmp_path / "s.zarr")
+
+
+def test_probes_that_are_gone_say_how_to_drop_them(made, tmp_path, monkeypatch):
+    gmia_dist.score(made[1], probes=write_folder(tmp_path / "probes", "xy"))
+    shutil.rmtree(tmp_path / "probes")
+    monkeypatch.setattr(Vectors, "version", Vectors.version + 1)
+    with pytest.raises(InputError, match="`run --forget probes` drops them"):
+        gmia_dist.run(*made)
+    assert gmia_dist.run(*made, forget="probes").protocol == "folds"
 
 
 @pytest.mark.parametrize("failure", [MemoryError(), RuntimeError("failed to allocate")])
