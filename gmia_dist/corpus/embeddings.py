@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from gmia_dist.corpus import listing, manifests
+from gmia_dist.corpus.cells import refuse
 from gmia_dist.corpus.kaldi import read_lines
 from gmia_dist.corpus.manifests import Manifest
 from gmia_dist.corpus.recordings import Request
-from gmia_dist.corpus.tables import as_cells, find_header, open_text, refuse
+from gmia_dist.corpus.tables import as_cells, find_header
+from gmia_dist.corpus.textfiles import open_text
 from gmia_dist.errors import InputError, UnusableError
 from gmia_dist.locations import open_file, reading
 from gmia_dist.media import ark, npy, parquet

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from gmia_dist.corpus import listing
+from gmia_dist.corpus.cells import numbers, refuse
 from gmia_dist.corpus.manifests import Manifest
 from gmia_dist.corpus.recordings import Request, shared_files
-from gmia_dist.corpus.tables import numbers, open_text, refuse
+from gmia_dist.corpus.textfiles import open_text
 from gmia_dist.errors import InputError
 from gmia_dist.text import clean_label
 

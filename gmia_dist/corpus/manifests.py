@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gmia_dist.corpus import kinds, labels
+from gmia_dist.corpus.cells import numbers, refuse
 from gmia_dist.corpus.recordings import (
     Corpus,
     Request,
@@ -17,7 +18,7 @@ from gmia_dist.corpus.recordings import (
     shared_files,
 )
 from gmia_dist.corpus.spans import check_spans, read_spans
-from gmia_dist.corpus.tables import EXTRA, numbers, refuse
+from gmia_dist.corpus.tables import EXTRA
 from gmia_dist.errors import InputError
 from gmia_dist.media import view
 from gmia_dist.text import clean_label, some

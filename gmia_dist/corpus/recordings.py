@@ -13,7 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gmia_dist.corpus import listing
-from gmia_dist.corpus.tables import EXTRA, refuse
+from gmia_dist.corpus.cells import refuse
+from gmia_dist.corpus.tables import EXTRA
 from gmia_dist.media.view import BOX, EYES
 from gmia_dist.text import clean_label
 

@@ -10,18 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gmia_dist.corpus import trials as lists
-from gmia_dist.corpus.tables import (
-    EXTRA,
-    TARGETS,
-    Table,
-    column_name,
-    distinct,
-    find_header,
-    find_list,
-    numbers,
-    read_targets,
-    refuse,
-)
+from gmia_dist.corpus.cells import TARGETS, distinct, numbers, read_targets, refuse
+from gmia_dist.corpus.tables import EXTRA, Table, column_name, find_header, find_list
 from gmia_dist.errors import InputError
 from gmia_dist.locations import locate
 from gmia_dist.text import clean_label, some

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from gmia_dist.corpus.cells import numbers, refuse
 from gmia_dist.corpus.listing import for_each
-from gmia_dist.corpus.tables import EXTRA, column_name, numbers, refuse
+from gmia_dist.corpus.tables import EXTRA, column_name
 from gmia_dist.errors import InputError
 from gmia_dist.locations import open_file, reading
 from gmia_dist.media.sound import MAX_CHANNELS

@@ -1,97 +1,26 @@
 """Tables and lists, as tools and spreadsheets save them. Rows are indexed by line number."""
 
 import csv
-import gzip
-import io
 import re
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice, product, takewhile
-from typing import Any, BinaryIO, TextIO
+from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from gmia_dist.corpus.cells import TARGETS, refuse
 from gmia_dist.corpus.kinds import what_is
+from gmia_dist.corpus.textfiles import SAVE_AS, open_text
 from gmia_dist.errors import InputError
-from gmia_dist.locations import open_file, reading
-from gmia_dist.text import clean_label, some
+from gmia_dist.text import clean_label
 
-MAX_LINE = 65_536  # bytes
 HEADER_LINES = 50  # within which the header lies, below any titles
 SEPARATORS = ("\t", ",", ";", "|", " ")  # a space stands for any run of white space
 MAX_COLUMNS = 4096
 CHUNK_CELLS = 1 << 20  # parsed at a time
-TARGETS = (
-    dict.fromkeys(["1", "1.0", "true", "target", "tgt", "yes", "genuine", "same"], 1)
-    | dict.fromkeys(["0", "0.0", "false", "nontarget", "non-target", "imp", "impostor", "no"], 0)
-    | {"imposter": 0, "different": 0, "": -1}
-)
 LIST_PREAMBLE = re.compile(r"\s*|sep=.|#.*")
 EXTRA = "extra:"  # before the heading of each further column
-SAVE_AS = "Save it as CSV in UTF-8."
-
-
-def refuse(location: str, cells: pd.Series, problem: str, advice: str) -> None:
-    """Raise an error about these cells, if there are any. `problem` has {} for the first."""
-    if len(cells):
-        lines, unit = cells.index.unique(), cells.index.name or "line"
-        others = f" The same goes for {unit} {some(lines[1:])}."
-        raise InputError(
-            f"{location}, {unit} {lines[0]}: {problem.format(cells.iloc[0])}\n"
-            f"{advice}{others if len(lines) > 1 else ''}"
-        )
-
-
-class _Checked(io.RawIOBase):
-    """Passes a file on, but stops at a NUL byte, which pandas would cut a cell at, or at a line
-    past the limit, which it would hold whole."""
-
-    def __init__(self, file: BinaryIO, location: str) -> None:
-        self.file, self.location = file, location
-        self.run = 0  # bytes since the last line break
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        chunk = self.file.read(min(len(buffer), MAX_LINE))
-        if b"\0" in chunk:
-            raise _not_text(self.location, "")
-        breaks = [at for at in (chunk.find(b"\n"), chunk.find(b"\r")) if at >= 0]
-        self.run += min(breaks, default=len(chunk))
-        if self.run > MAX_LINE:
-            raise InputError(
-                f"{self.location} has a line longer than the limit of {MAX_LINE:,} bytes"
-            )
-        if breaks:
-            self.run = len(chunk) - 1 - max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
-        buffer[: len(chunk)] = chunk
-        return len(chunk)
-
-
-@contextmanager
-def open_text(location: str, long_lines: bool = False) -> Iterator[TextIO]:
-    """Open a text file, whatever ends its lines. One named `.gz` is unpacked."""
-    with reading(location), open_file(location) as stored:
-        file: Any = gzip.GzipFile(fileobj=stored) if location.endswith(".gz") else stored
-        try:
-            checked = file if long_lines else io.BufferedReader(_Checked(file, location), MAX_LINE)
-            yield io.TextIOWrapper(checked, encoding="utf-8-sig")
-        except UnicodeDecodeError as error:
-            near = error.object[max(error.start - 20, 0) : error.end].splitlines()[-1]
-            raise _not_text(location, f", at {near!r}") from error
-        except (EOFError, zlib.error) as error:
-            raise InputError(f"{location} is damaged: {error}") from error
-
-
-def _not_text(location: str, where: str) -> InputError:
-    if kind := what_is(location):
-        return InputError(f"{location} is no table or list. It is {kind}.")
-    return InputError(f"{location} is not UTF-8 text{where}. {SAVE_AS}")
 
 
 def _first_lines(location: str) -> list[str]:
@@ -252,28 +181,6 @@ class Table:
         return InputError(f"{self.location} cannot be read as a table. {SAVE_AS}")
 
 
-def numbers(location: str, cells: pd.Series, commas: bool = False) -> pd.Series:
-    """A column as finite numbers, and NaN where it is empty.
-
-    With `commas`, those are the decimal marks of a column that has no points.
-    """
-    if cells.dtype.kind in "fiu":
-        values, given = cells.astype(np.float64), cells.notna()
-    else:
-        texts = [str(cell).strip().replace("\N{MINUS SIGN}", "-") for cell in cells.tolist()]
-        if commas and "." not in "".join(texts):
-            texts = [text.replace(",", ".") for text in texts]
-        text = pd.Series(texts, index=cells.index, dtype=object)
-        values, given = pd.to_numeric(text, errors="coerce").astype(np.float64), text != ""
-    refuse(
-        location,
-        cells[given & ~np.isfinite(values)],
-        f"the {cells.name} '{{}}' is not a finite number",
-        "Write it like 1234.5, with no unit and no thousands separator.",
-    )
-    return values
-
-
 def find_table(location: str, known: Mapping[str, Sequence[str]], required: Sequence[str]) -> Table:
     """The layout of a table that must have a header."""
     if table := find_header(location, known, required):
@@ -330,31 +237,3 @@ def find_list(location: str) -> Table:
     filled = (place for row in samples[separator] for place, cell in enumerate(row) if cell)
     names = list(map(str, range(min(max(filled, default=0) + 1, MAX_COLUMNS))))
     return Table(location, separator, skipped, names, names, lines[skipped:])
-
-
-def distinct(cells: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
-    """A code for each cell, and the text of each code. A text may have several.
-
-    pandas gives equal cells one object, and addresses are five times as quick to hash as text.
-    """
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        return cells.cat.codes.to_numpy(), list(map(str, cells.cat.categories))
-    objects = cells.to_numpy(object)
-    codes, addresses = pd.factorize(np.frombuffer(objects.tobytes(), np.intp), size_hint=1024)
-    examples = np.empty(len(addresses), dtype=np.intp)
-    examples[codes] = np.arange(len(codes))
-    return codes, objects[examples].tolist()
-
-
-def read_targets(location: str, cells: pd.Series) -> NDArray[np.int8]:
-    """A column of target flags as 1, 0, or -1 where it is empty."""
-    codes, words = distinct(cells)
-    meanings = [TARGETS.get(word.strip().lower().replace(",", "."), -2) for word in words]
-    targets = np.array(meanings, dtype=np.int8)[codes]
-    refuse(
-        location,
-        cells[targets == -2],
-        "'{}' does not say whether the trial is a target",
-        "Write 1 or 0, true or false, or target or nontarget.",
-    )
-    return targets

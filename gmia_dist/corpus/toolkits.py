@@ -11,16 +11,10 @@ from typing import Any
 import pandas as pd
 
 from gmia_dist.corpus import lhotse, listing
+from gmia_dist.corpus.cells import numbers, refuse
 from gmia_dist.corpus.manifests import COLUMNS, Manifest
-from gmia_dist.corpus.tables import (
-    EXTRA,
-    MAX_COLUMNS,
-    as_cells,
-    find_table,
-    numbers,
-    open_text,
-    refuse,
-)
+from gmia_dist.corpus.tables import EXTRA, MAX_COLUMNS, as_cells, find_table
+from gmia_dist.corpus.textfiles import open_text
 from gmia_dist.errors import InputError
 from gmia_dist.text import some
 

@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from gmia_dist.corpus import listing
+from gmia_dist.corpus.cells import TARGETS, read_targets, refuse
 from gmia_dist.corpus.kinds import BY_EXTENSION
 from gmia_dist.corpus.recordings import Corpus, plain_path
 from gmia_dist.corpus.spans import SIDES
-from gmia_dist.corpus.tables import TARGETS, find_header, find_list, read_targets, refuse
+from gmia_dist.corpus.tables import find_header, find_list
 from gmia_dist.errors import InputError
 from gmia_dist.text import clean_label, some
 
