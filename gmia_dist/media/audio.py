@@ -71,9 +71,8 @@ def _decode(source: Source, view: View) -> Iterator[Block]:
         demuxer = match.lastgroup
     if MU_LAW_SHORTEN.match(source.head):
         source = _unshortened(source)
-    unspanned_flac = source.head.startswith(b"fLaC") and not view.start and view.end is None
-    if not demuxer and unspanned_flac and (block := flac.whole(source)):
-        yield block
+    if not demuxer and not view.start and (block := flac.whole(source)):
+        yield from block.within(view)
         return
     if not demuxer:
         # Only opening raises this. What libsndfile does not know is left to FFmpeg.

@@ -1,5 +1,6 @@
 """Decoding through PyAV: the lossy formats, and whatever else libsndfile cannot read."""
 
+import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,11 +8,14 @@ from typing import Any
 
 import av
 import numpy as np
+from numpy.typing import NDArray
 
 from gmia_dist.errors import UnusableError
 from gmia_dist.media.kinds import kind_of
 from gmia_dist.media.sound import (
     CONVERT,
+    SHORT_BYTES,
+    SHORT_SAMPLES,
     Block,
     block_frames,
     check_size,
@@ -33,6 +37,7 @@ MAX_BAD_PACKETS = 8
 MIN_GAP = 0.05  # seconds; timestamps that are less ahead of the samples are only imprecise
 MAX_GAP = 3600  # seconds
 CHANGES = f"its sample rate or channels change part-way. {CONVERT}"
+LENGTH_TAG = re.compile(rb".{13,38}(?:Xing|Info)", re.DOTALL)
 OGG_STREAM = re.compile(rb"OggS\0[\0-\7].{8}(....)", re.DOTALL)
 OGG_PAGE = 1 << 16  # bytes at most
 
@@ -42,6 +47,9 @@ def decode(source: Source, view: View, demuxer: str | None) -> Iterator[Block]:
     # FFmpeg would take a picture in an MP3's closing APE tag for damaged sound.
     if demuxer == "mp3" and (footer := source.tail(160).partition(b"APETAGEX")[2]):
         source.trim(0, int.from_bytes(footer[4:8], "little") + len(footer) - 24)
+    if demuxer == "mp3" and not view.start and (block := _short_mp3(source)):
+        yield from block.within(view)
+        return
     source.seek(0)
     try:
         with av.open(source, "r", demuxer, container_options=OPTIONS) as container:
@@ -62,6 +70,39 @@ def decode(source: Source, view: View, demuxer: str | None) -> Iterator[Block]:
             kind = f"truncated or damaged ({error.strerror})"
         kind = kind or f"in no known format. {CONVERT}"
         raise UnusableError(f"unreadable as audio: it is {kind}") from error
+
+
+def _short_mp3(source: Source) -> Block | None:
+    """All its samples, or None unless it is short and exactly as long as its tag says.
+
+    It is decoded as one packet, since a call for each frame takes a third as long again.
+    """
+    if source.size > SHORT_BYTES or not LENGTH_TAG.match(source.head):
+        return None
+    file = io.BytesIO(content := source.at(0, source.size))
+    with suppress(av.FFmpegError, ValueError), av.open(file, "r", "mp3") as container:
+        stream, held = container.streams.audio[0], av.AudioFifo()
+        codec, first = stream.codec_context, next(container.demux(stream))
+        count = round(_stated_seconds(container) * codec.rate)
+        if first.pos is None or not 0 < count * codec.channels <= SHORT_SAMPLES:
+            return None
+        check_size(codec.rate, codec.channels, count)
+        delay = round((stream.start_time or 0) * (stream.time_base or 0) * codec.rate)
+        for frame in codec.decode(av.Packet(content[first.pos :])):
+            held.write(frame)
+        # A frame too few is damage, and one too many may begin another file.
+        if held.samples and 0 <= held.samples - delay - count < frame.samples:
+            return Block(codec.rate, _samples(held.read())[delay : delay + count])
+    return None
+
+
+def _samples(frame: Any) -> NDArray[Any]:
+    """A frame's samples, with a column for each channel."""
+    channels = frame.layout.nb_channels
+    if channels == 1 and frame.format.name == "fltp":  # the usual case, with no copy
+        return np.frombuffer(frame.planes[0], np.float32, frame.samples)[:, None]
+    samples: NDArray[Any] = frame.to_ndarray()
+    return samples.T if frame.format.is_planar else samples.reshape(-1, channels)
 
 
 def _blocks(container: Any, source: Source, view: View) -> Iterator[Block]:
@@ -91,12 +132,7 @@ def _blocks(container: Any, source: Source, view: View) -> Iterator[Block]:
         if frame and max(first, begin) < min(stop, position):
             if (frame.rate, frame.layout.nb_channels) != (rate, channels):
                 raise UnusableError(CHANGES)
-            if channels == 1 and frame.format.name == "fltp":  # the usual case, with no copy
-                samples = np.frombuffer(frame.planes[0], np.float32, frame.samples)[None]
-            else:
-                samples = frame.to_ndarray()
-            samples = samples.T if frame.format.is_planar else samples.reshape(-1, channels)
-            yield Block(rate, full_scale(samples[max(first - begin, 0) : stop - begin]))
+            yield Block(rate, full_scale(_samples(frame)[max(first - begin, 0) : stop - begin]))
 
     for frame in _frames(container, stream):
         ahead = 0 if (pts := frame.pts) is None else pts * tick - origin - position

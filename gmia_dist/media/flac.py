@@ -7,16 +7,16 @@ from contextlib import suppress
 
 import numpy as np
 
-from gmia_dist.media.sound import Block, check_size, full_scale
+from gmia_dist.media.sound import SHORT_BYTES, SHORT_SAMPLES, Block, check_size, full_scale
 from gmia_dist.media.source import Source
-
-MAX_BYTES = MAX_SAMPLES = 2 << 20
 
 
 def whole(source: Source) -> Block | None:
-    """All its samples, or None unless it is short, of 16 bits, and exactly as its header says."""
+    """All its samples, or None unless it is short 16-bit FLAC, and exactly as its header says."""
+    if not source.head.startswith(b"fLaC"):
+        return None
     # The header packs the depth less one into 5 bits, between the channels and the length.
-    if source.size > MAX_BYTES or int.from_bytes(source.head[20:22]) >> 4 & 31 != 15:
+    if source.size > SHORT_BYTES or int.from_bytes(source.head[20:22]) >> 4 & 31 != 15:
         return None
     import miniaudio  # which other formats need not wait for
 
@@ -24,7 +24,7 @@ def whole(source: Source) -> Block | None:
     with suppress(miniaudio.MiniaudioError, ZeroDivisionError):  # the latter at a rate of 0
         stated = miniaudio.flac_get_info(content)
         count = stated.num_frames * stated.nchannels
-        if 0 < count <= MAX_SAMPLES and content.find(b"fLaC", 1) < 0:
+        if 0 < count <= SHORT_SAMPLES and content.find(b"fLaC", 1) < 0:
             samples = np.frombuffer(miniaudio.flac_read_s16(content).samples, np.int16)
             if len(samples) == count:  # a damaged frame is left out
                 check_size(stated.sample_rate, stated.nchannels, stated.num_frames)

@@ -1,5 +1,6 @@
 """What every audio decoder gives, and the limits that each applies before it allocates."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ MIN_RATE = 2_000  # Hz
 MAX_RATE = 768_000  # Hz
 MAX_CHANNELS = 64
 MAX_HOURS = 48  # of one file
+SHORT_BYTES = SHORT_SAMPLES = 2 << 20  # of a file that may be decoded at one go
 
 CONVERT = "Convert it to WAV or FLAC, as with: ffmpeg -i FILE out.flac"
 JOINED = "it is several files joined end to end. Join them with an audio editor, or keep them apart"
@@ -24,6 +26,11 @@ class Block(NamedTuple):
 
     rate: int  # Hz
     samples: Samples  # (frames, channels), never empty
+
+    def within(self, view: View) -> Iterator["Block"]:
+        """The view's span of a whole file, if that holds anything."""
+        if len(samples := self.samples[slice(*frame_span(view, self.rate))]):
+            yield Block(self.rate, samples)
 
 
 def check_size(rate: int, channels: int, frames: int) -> None:

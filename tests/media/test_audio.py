@@ -15,6 +15,7 @@ import soundfile
 from scipy.signal import correlate
 
 from gmia_dist.errors import MissingExtraError, UnusableError
+from gmia_dist.media import ffmpeg
 from gmia_dist.media.audio import read_audio
 from gmia_dist.media.view import View
 
@@ -333,6 +334,31 @@ def test_truncation_is_noticed_behind_several_tags():
     content = ID3 + ID3 + encoded(voice(0), "MP3")
     with pytest.raises(UnusableError, match="truncated"):
         read(content[: len(content) // 2])
+
+
+@pytest.mark.parametrize("rate", [8_000, 16_000, 44_100])
+def test_an_mp3_decoded_at_one_go_is_as_one_decoded_by_frames(rate, monkeypatch):
+    def outcomes():
+        for content in contents:
+            try:
+                yield read(content, rate=rate)
+            except UnusableError as error:
+                yield str(error)
+
+    rng = random.Random(rate)
+    contents = [encoded(voice(0, 1)[: rng.randrange(RATE)], "MP3", rate=rate) for _ in range(CASES)]
+    contents += [patched(each, rng.randrange(len(each)), bytes(4)) for each in contents]
+    contents += [each[: -rng.randrange(300)] for each in contents]
+    at_one_go = list(outcomes())
+    monkeypatch.setattr(ffmpeg, "SHORT_BYTES", 0)
+    np.testing.assert_equal(at_one_go, list(outcomes()))
+
+
+@pytest.mark.parametrize("kind", ["FLAC", "MP3"])
+def test_a_span_from_the_start_of_a_short_file(kind):
+    content = encoded(voice(0, 2), kind)
+    np.testing.assert_equal(read(content, View(0, 1.5)), read(content)[:24_000])
+    np.testing.assert_equal(read(content, View(None, 9)), read(content))
 
 
 def test_a_quiet_mp3_keeps_its_precision():
