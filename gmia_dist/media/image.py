@@ -12,9 +12,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from gmia_dist.errors import GmiaError, UnusableError, import_extra
 from gmia_dist.media.kinds import HEAD_BYTES, kind_of
-
-Box = tuple[float, float, float, float]  # pixels: left, top, right, bottom
-Eyes = tuple[float, float, float, float]  # pixels: x, y of each, leftmost first
+from gmia_dist.media.view import Box, Eyes
 
 MAX_BYTES = 1_000_000_000
 MAX_PIXELS = 80_000_000

@@ -23,6 +23,11 @@ from gmia_dist.media.view import View
 
 KEPT_COPIES = 64
 FORMATS = {b"\x93NUMPY": "npy", b"PK\3\4": "npz", b"PAR1": "parquet"}
+UNPACKERS: dict[str, Callable[[BinaryIO], Iterator[npy.Counted]]] = {
+    "npy": npy.counted,
+    "npz": npy.archived,
+    "parquet": parquet.counted,
+}
 
 # The blocks of an open file's entries from the first to the one before the last, if that is given.
 Reader = Callable[[IO[bytes], int, int | None], Iterable[NDArray[Any]]]
@@ -152,11 +157,7 @@ class _Copy:
             if self.is_archive:
                 shutil.copyfileobj(file, self.file)
             else:
-                self._unpack(
-                    {"npy": npy.counted, "npz": npy.archived, "parquet": parquet.counted}[kind](
-                        file
-                    )
-                )
+                self._unpack(UNPACKERS[kind](file))
         except UnusableError as error:
             self.failure = str(error)  # or each of its recordings would try again
         except OSError as error:

@@ -39,6 +39,18 @@ def test_kaldi_archives_as_kaldiio_writes_them(tree, monkeypatch, text, values):
         check(folder / "exp/x" / source, IDS, values)
 
 
+@pytest.mark.parametrize("method", [2, 3, 5], ids=["quartiles", "two bytes", "one byte"])
+def test_compressed_matrices_are_what_kaldiio_reads(tmp_path, method):
+    kaldiio = pytest.importorskip("kaldiio")
+    path, rng = str(tmp_path / "feats.ark"), np.random.default_rng(0)
+    matrices = {name: rng.normal(3, 2, (20 + n, 5)).astype("f4") for n, name in enumerate(IDS)}
+    kaldiio.save_ark(path, matrices, compression_method=method)
+    starts = read_corpus(path, needs_labels=False).recordings["start"]
+    with (tmp_path / "feats.ark").open("rb") as file:
+        for start, (_, expected) in zip(starts, kaldiio.load_ark(path), strict=True):
+            np.testing.assert_allclose(next(read_vectors(file, View(start))), expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("values", [X, X[:, None], np.asfortranarray(X), np.stack([X, -X], axis=1)])
 def test_one_array_in_the_shapes_of_the_toolkits(tree, values):
     folder = tree(**{"labels.txt": "\r\n".join(LABELS) + "\r\n\r\n"})

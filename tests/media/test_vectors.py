@@ -43,7 +43,8 @@ def test_blocks_are_bounded_and_add_up_to_the_array(monkeypatch, array, limit):
         (saved(MATRIX * 1j), "complex128 values"),
         (saved(np.stack([MATRIX] * 2)), "its shape"),
         (b"a \0BFV \4\xff\xff\xff\x7f", "truncated"),
-        (b"a \0BCM " + bytes(30), "compress=false"),
+        (b"a \0BCM " + bytes(8) + b"\7\0\0\0" * 2 + bytes(60), "truncated"),
+        (b"a \0B\4\2\0\0\0", "integers"),
         (b"a  [ 1 x ]\n", "not rows of numbers"),
         (b"a  [ 1 2 ]\nb  [ 3 4 ]\n", "several recordings"),
         (b"PK\3\4" + bytes(30), "damaged as a .npz"),
@@ -71,7 +72,7 @@ def test_rows_past_the_end_are_refused():
 
 def test_a_packed_file_is_unpacked_once_until_it_changes(tmp_path, monkeypatch):
     calls, real = [], npy.archived
-    monkeypatch.setattr(npy, "archived", lambda file: calls.append(1) or real(file))
+    monkeypatch.setitem(vectors.UNPACKERS, "npz", lambda file: calls.append(1) or real(file))
     for matrix in MATRIX, MATRIX[::-1, :4]:
         np.savez_compressed(tmp_path / "e.npz", matrix)
         for row in 5, 2:
