@@ -44,13 +44,12 @@ def _labels(folder: str, names: list[str], request: Request) -> labels.Labels:
     try:
         return labels.by_folders(folder, names)
     except InputError as error:
-        if request.needs_labels and len(names) < 3 and names[0].endswith(".npy"):
+        if not request.needs_labels:
+            return labels.Labels([""] * len(names), [""] * len(names), "files without labels")
+        advice = "If nobody has labelled them, `gmia-dist group` sorts them by person."
+        if len(names) < 3 and names[0].endswith(".npy"):
             advice = "If a file holds many people's vectors, give it as the source."
-            raise InputError(f"{error}\n{advice}") from error
-        if request.needs_labels:
-            advice = "If nobody has labelled them, `gmia-dist group` sorts them by person."
-            raise InputError(f"{error}\n{advice}") from error
-        return labels.Labels([""] * len(names), [""] * len(names), "files without labels")
+        raise InputError(f"{error}\n{advice}") from error
 
 
 def _nothing(folder: str, count: int, names: pd.Series, media: list[str], request: Request) -> str:

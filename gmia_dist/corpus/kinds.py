@@ -1,6 +1,5 @@
 """Which files are recordings, and of which medium."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -13,23 +12,19 @@ from gmia_dist.media.vectors import format_of
 
 EXTENSIONS = {
     "audio": "wav wave flac mp3 ogg oga opus sph nist wv1 wv2 aif aiff aifc au snd caf w64 rf64 "
-    "voc m4a m4b mp4 mov aac webm mka mkv 3gp amr wma",
+    "voc m4a m4b mp4 m4v mov avi aac ac3 webm mka mkv 3gp amr wma wv ape",
     "image": "png jpg jpeg jfif gif bmp tif tiff pgm ppm pbm pnm webp jp2 avif heic heif",
     "vectors": "npy",
-    # Transcripts, notes and set-aside copies, which are not worth opening.
+    # Transcripts, notes, set-aside copies, and cameras' raw files, which open as a thumbnail.
     "": "txt phn wrd lab textgrid trn stm ctm rttm srt vtt csv tsv json jsonl xml html md pdf log "
-    "aae xmp info ini db toml yaml scp ark npz parquet zip gz tar bad bak orig old tmp part",
+    "aae xmp info ini db toml yaml scp ark npz parquet zip gz tar bad bak orig old tmp part "
+    "arw dng nef nrw pef srw thm",
 }
 MEDIA = [medium for medium in EXTENSIONS if medium]
 BY_EXTENSION = {ending: medium for medium, text in EXTENSIONS.items() for ending in text.split()}
 BULK = (".ark", ".npz", ".parquet")  # of vectors, which a folder of recordings passes over
-VIDEO = (".mov", ".mp4", ".webm", ".mkv", ".3gp")
-MAGIC = re.compile(
-    rb"(?P<audio>RIFF....WAVE|RF64|fLaC|OggS|NIST_1A|FORM....AIF|ID3[\2-\4]|\.snd|caff\0|....ftypM4A)"
-    rb"|(?P<image>GIF8[79]a|\x89PNG|\xff\xd8\xff|P[1-6]\s+[#\d]|II\*\0|MM\0\*|BM....\0{4}|RIFF....WEBP)"
-    rb"|(?P<vectors>\x93NUMPY)",
-    re.DOTALL,
-)
+VIDEO = (".mov", ".mp4", ".m4v", ".avi", ".webm", ".mkv", ".3gp")
+BY_KIND = {"audio or video": "audio", "an image": "image", "a NumPy array": "vectors"}
 # What people give in place of a manifest, by its extension, and what they can do about it.
 OTHERS = {
     "xlsx xlsm xls ods numbers": "a spreadsheet. Save it as CSV in UTF-8",
@@ -57,9 +52,9 @@ def media_of(urls: Sequence[str], sizes: Sequence[int]) -> list[str]:
     sampled = [(ending, urls[row]) for ending, rows in unknown.items() for row in rows[:SAMPLED]]
     heads = read_heads([url for _, url in sampled], MAGIC_BYTES)
     for (ending, _), head in zip(sampled, heads, strict=True):
-        if match := MAGIC.match(head):
+        if medium := BY_KIND.get(kind_of(head) or ""):
             for alike in unknown.pop(ending, ()):
-                media[alike] = str(match.lastgroup)
+                media[alike] = medium
     return media
 
 

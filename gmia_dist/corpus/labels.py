@@ -29,9 +29,18 @@ DIVISION = re.compile(
 )
 ALSO_NAMES = {"dev", "val"}
 # What a folder's name may suggest that it holds, where its place does not tell.
+_WORD = r"(?<![a-z])(?i:{})(?![a-z])"
 SPLIT = re.compile(
-    r"(?i).*(?:train|test|valid|enrol|probe|split|fold|batch|subset|(?<![a-z])(?:dev|eval|set)(?![a-z])).*"
+    _WORD.format(
+        "(?:train|test|eval|valid|enroll?)(?:ing|uation|ation|ment|val)?(?:set|data)?"
+        "|probes?|query|gallery|split|fold|batch|(?:sub)?set|holdout"
+    )
 )
+CONDITION = re.compile(
+    _WORD.format("session|day|week|mic|cam(?:era)?|clean|noisy|(?:wo)?m[ae]n|boys|girls|^[mf]$")
+)
+CODE = re.compile(r"[A-Za-z]{1,2}")  # of a language or a part
+DATE = re.compile(r"(?:19|20)\d\d(?:[-_. ].*)?")
 PERSON = re.compile(r"(?i)(?:spk|spkr|speaker|subj|subject|person|user|actor|id)[-_ ]?\d+")
 SESSION = re.compile(
     r"(?i).*(?:sess|day|week|take|rec|call|visit|chapter|book|video|meeting|(?:19|20)\d\d).*"
@@ -130,17 +139,31 @@ def by_folders(source: str, paths: Sequence[str]) -> Labels:
             f"If those are the labels, give that folder as the source. "
             f"If it is itself the only label, add {TOP_FOLDER}."
         )
-    _check_level(source, found)
+    _check_level(source, paths, found)
     layout = "<label>/<session>/file" if any(sessions) else "<label>/file"
     inside = f", inside {some(sorted(divisions))}" if divisions else ""
     return Labels(labels, sessions, f"folders, {layout}{inside}")
 
 
-def _check_level(source: str, found: dict[str, tuple[str, str]]) -> None:
-    """Refuse `<label>/<session>` if it could as well be `<split>/<label>`."""
+def _check_level(source: str, paths: Sequence[str], found: dict[str, tuple[str, str]]) -> None:
+    """Refuse labels that could as well be splits, or occasions with the people below them."""
     pairs = {(label, session.partition("/")[0]) for label, session in found.values() if label}
     upper, lower = (sorted(set(names) - {""}) for names in zip(*pairs, strict=True))
+    if all(map(PERSON.search, upper)):
+        return
+    depth = min(
+        folder.count("/") - below.count("/") - bool(below)
+        for folder, (label, below) in found.items()
+        if label
+    )
+    first, second = (f"--label-pattern '^{'[^/]+/' * n}([^/]+)/'" for n in (depth, depth + 1))
+    splits = _many(SPLIT, upper) or all(map(DATE.fullmatch, upper))
     if len(lower) < 2 or 2 * sum(not below for _, below in pairs) > len(pairs):
+        if splits and len(upper) > 1:
+            raise InputError(
+                f"{source}: the folders {some(upper)} do not look like people.\n"
+                f"If they are the labels, add {first}.\n{suggestion(paths)}"
+            )
         return
     sessions = (
         all(SESSION.fullmatch(below) or above in below for above, below in pairs if below)
@@ -148,16 +171,17 @@ def _check_level(source: str, found: dict[str, tuple[str, str]]) -> None:
         or (len(lower) < min(len(pairs), 10) and all(map(NUMBERED.fullmatch, lower)))
     )
     crowded = len(lower) > len(upper) and (len(upper) <= FEW or len(pairs) > len(upper) ** 2)
-    splits = 2 * sum(bool(SPLIT.fullmatch(name)) for name in upper) >= len(upper)
-    if splits or all(map(PERSON.fullmatch, lower)) or (crowded and not sessions):
-        if all(map(PERSON.fullmatch, upper)):
-            return
-        depth = min(f.count("/") - below.count("/") for f, (_, below) in found.items() if below)
-        first, second = (f"--label-pattern '^{'[^/]+/' * n}([^/]+)/'" for n in (depth - 1, depth))
+    crowded |= len(upper) > FEW and all(map(CODE.fullmatch, upper))
+    people = all(map(PERSON.fullmatch, lower))
+    if splits or people or _many(CONDITION, upper) or (crowded and not sessions):
         raise InputError(
             f"{source}: which folders name the people?\nIf it is {some(upper)}, add {first}.\n"
             f"If it is {some(lower)}, add {second}."
         )
+
+
+def _many(words: re.Pattern[str], names: Sequence[str]) -> bool:
+    return 2 * sum(bool(words.search(name)) for name in names) >= len(names)
 
 
 def _divisions(source: str, children: dict[str, set[str]]) -> set[str]:

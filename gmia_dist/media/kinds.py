@@ -18,10 +18,10 @@ _KINDS = {
     "a camera's raw picture. Export it as JPEG": rb"II\*\0.{4}CR|IIRO|IIU\0|FUJIFILM|.{4}ftypcrx",
     "a JPEG XL picture. Export it as JPEG": rb"\xff\x0a|.{4}JXL ",
     "a Photoshop document. Export it as JPEG": rb"8BPS",
-    "an image": rb"\xff\xd8\xff|\x89PNG|GIF8|P[1-6]\s|BM.{4}\0{4}|II\*\0|MM\0\*|RIFF.{4}WEBP"
+    "an image": rb"\xff\xd8\xff|\x89PNG|GIF8|P[1-6]\s+[#\d]|BM.{4}\0{4}|II\*\0|MM\0\*|RIFF.{4}WEBP"
     rb"|.{4}(?:jP  |ftyp(?:avi[fs]|hei[cxms]|m[is]f1))",
-    "audio or video": rb"RIF[FX]|riff|RF64|FORM|caff|\.snd|fLaC|OggS|ID3|NIST_1A|#!AMR"
-    rb"|\x1aE\xdf\xa3|\xff[\xe2-\xfd]|.{4}ftyp",
+    "audio or video": rb"RIF[FX].{4}(?:WAVE|AVI )|riff\.\x91|RF64|FORM.{4}AIF|caff\0|\.snd|fLaC"
+    rb"|OggS|ID3[\2-\4]|NIST_1A|#!AMR|\x1aE\xdf\xa3|\xff[\xe2-\xfd]|.{4}ftyp",
     "a web page, SVG or other markup": rb"\s*<[!?a-zA-Z]",
     "text": rb"[\t\n\r -~\x80-\xf4]+\Z",
 }

@@ -136,6 +136,12 @@ def test_two_spellings_of_a_folder_are_one_label(tree):
         {"north": "ann bob cy", "south": "dan eve"},
         {"near": "ann bob cy", "far": "ann bob cy"},
         {"x": "101 102 103", "y": "204 205"},
+        {"M": "M01 M02", "F": "F01 F02"},
+        dict.fromkeys(["clean", "noisy"], "1 2 3"),
+        dict.fromkeys(["db", "query"], "s1 s2 s3"),
+        dict.fromkeys(["de", "en", "es", "fr", "it"], "ann bob"),
+        dict.fromkeys(["2019", "2020", "2021-05"], "ann bob"),
+        dict.fromkeys(["day1", "day2", "day3"], "ann bob"),
         {f"fold{n}": f"a{n} b{n}" for n in range(10)},
     ],
 )
@@ -159,6 +165,39 @@ def test_sessions_of_few_people_raise_no_question(tree, sessions):
         for each in sessions.format(who, who).split()
     ]
     assert set(read_corpus(tree(*names)).recordings["label"]) == {"ann", "bob"}
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        "train_images test_images",
+        "LA_train/flac LA_dev/flac LA_eval/flac",
+        "fold1 fold2",
+        "2019 2020",
+    ],
+)
+def test_splits_with_no_people_in_them_are_not_labels(tree, folders):
+    root = tree(*(f"c/{folder}/1.wav" for folder in folders.split())) / "c"
+    with pytest.raises(InputError, match="do not look like people") as error:
+        read_corpus(root)
+    pattern = re.search(r"--label-pattern '(.*?)'", str(error.value))[1]
+    labels = read_corpus(root, label_pattern=pattern).recordings["label"]
+    assert set(labels) == {folder.split("/")[0] for folder in folders.split()}
+
+
+@pytest.mark.parametrize("below", ["", "/s1 /s2"])
+@pytest.mark.parametrize("people", ["Trainor Batchelor Testa Seth", "test_user1 test_user2", "a b"])
+def test_people_whose_names_are_like_splits_raise_no_question(tree, people, below):
+    root = tree(*(f"{who}{each}/1.wav" for who in people.split() for each in below.split(" ")))
+    assert set(read_corpus(root).recordings["label"]) == set(people.split())
+
+
+def test_every_format_that_is_read_is_found_and_raw_pictures_are_not(tree):
+    sounds = ["a/1.ac3", "a/2.ape", "a/3.avi", "a/4.wv", "a/5"]
+    root = tree(*sounds[:-1], **{"a/5": b"\xff\xfb\x90\0", "a/NOTES": "FORMAT: see above"})
+    assert read_corpus(root).recordings["name"].tolist() == sounds
+    tree("a/1.jpg", **{"a/1.NEF": b"MM\0*\0\0\0\x08", "a/2.CR2": b"II*\0\x10\0\0\0CR"})
+    assert read_corpus(root, medium="image").recordings["name"].tolist() == ["a/1.jpg"]
 
 
 def test_live_photos_are_photos_and_other_videos_raise_a_question(tree):
