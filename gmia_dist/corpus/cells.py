@@ -7,11 +7,16 @@ from numpy.typing import NDArray
 from gmia_dist.errors import InputError
 from gmia_dist.text import some
 
-TARGETS = (
-    dict.fromkeys(["1", "1.0", "true", "target", "tgt", "yes", "genuine", "same"], 1)
-    | dict.fromkeys(["0", "0.0", "false", "nontarget", "non-target", "imp", "impostor", "no"], 0)
-    | {"imposter": 0, "different": 0, "": -1}
-)
+UNKNOWN, MINUS_ONE, NO_FLAG = -1, 2, -2
+TARGETS = {
+    word: meaning
+    for meaning, words in {
+        1: f"1 +1 1.0 {1:.18e} true target tgt yes genuine same",  # .18e is numpy.savetxt's
+        0: f"0 0.0 {0:.18e} false nontarget non-target imp impostor imposter no different",
+        MINUS_ONE: f"-1 -1.0 {-1:.18e}",
+    }.items()
+    for word in words.split()
+} | {"": UNKNOWN}
 
 
 def refuse(location: str, cells: pd.Series, problem: str, advice: str) -> None:
@@ -61,15 +66,25 @@ def distinct(cells: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
     return codes, objects[examples].tolist()
 
 
-def read_targets(location: str, cells: pd.Series) -> NDArray[np.int8]:
-    """A column of target flags as 1, 0, or -1 where it is empty."""
+def read_flags(location: str, cells: pd.Series) -> NDArray[np.int8]:
+    """What `TARGETS` makes of each cell."""
     codes, words = distinct(cells)
-    meanings = [TARGETS.get(word.strip().lower().replace(",", "."), -2) for word in words]
-    targets = np.array(meanings, dtype=np.int8)[codes]
+    meanings = [TARGETS.get(word.strip().lower().replace(",", "."), NO_FLAG) for word in words]
+    flags = np.array(meanings, dtype=np.int8)[codes]
     refuse(
         location,
-        cells[targets == -2],
+        cells[flags == NO_FLAG],
         "'{}' does not say whether the trial is a target",
         "Write 1 or 0, true or false, or target or nontarget.",
     )
-    return targets
+    return flags
+
+
+def as_targets(location: str, flags: NDArray[np.int8]) -> NDArray[np.int8]:
+    """All a file's flags as 1, 0 or `UNKNOWN`. Some tools write -1 for 0, and some for unknown."""
+    if (minus := flags == MINUS_ONE).any() and (flags == 0).any():
+        raise InputError(
+            f"{location} marks some trials -1, and others as non-targets.\n"
+            "Write 0 for every non-target, and leave the cell empty where it is not known."
+        )
+    return np.where(minus, np.int8(0), flags)

@@ -9,15 +9,13 @@ import pandas as pd
 
 from gmia_dist.corpus import listing
 from gmia_dist.corpus.cells import numbers, refuse
-from gmia_dist.corpus.manifests import Manifest
+from gmia_dist.corpus.manifests import FROM_RECIPE, Manifest
 from gmia_dist.corpus.recordings import Request, shared_files
 from gmia_dist.corpus.textfiles import open_text
 from gmia_dist.errors import InputError
 from gmia_dist.text import clean_label
 
 ARCHIVE_OFFSET = re.compile(r"(.*):(\d{1,15})")
-# The paths start from the recipe, which is usually two folders above the data.
-ADVICE = "Paths are relative to the list's folder, a folder above it, or the current folder."
 
 
 def read_directory(folder: str, request: Request) -> Manifest:
@@ -43,9 +41,16 @@ def read_directory(folder: str, request: Request) -> Manifest:
             unknown = cells["name"][(cells["label"] == "") & request.kept(cells)]
             refuse(location, unknown, "{} has no speaker", "Add it to utt2spk.")
     unlabelled = f"{folder} has wav.scp but no utt2spk. Add one"
-    folders = listing.above(folder)
+    folders, paths_at = listing.above(folder), (scp, lines)
     return Manifest(
-        location, layout, cells, folders, ADVICE, unlabelled, by_name=True, paths_at=(scp, lines)
+        location,
+        layout,
+        cells,
+        folders,
+        FROM_RECIPE,
+        unlabelled,
+        by_name=True,
+        paths_at=paths_at,
     )
 
 
@@ -63,7 +68,7 @@ def read_script(location: str) -> Manifest:
     cells = cells.assign(path=pd.Series(paths, cells.index, object), start=offsets, end=offsets + 1)
     folders = listing.above(listing.parent(location))
     return Manifest(
-        location, "Kaldi script file", cells, folders, ADVICE, by_name=True, in_bulk=True
+        location, "Kaldi script file", cells, folders, FROM_RECIPE, by_name=True, in_bulk=True
     )
 
 

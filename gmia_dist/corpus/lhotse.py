@@ -8,7 +8,7 @@ from gmia_dist.errors import InputError
 
 Record = dict[str, Any]
 Records = Iterator[tuple[int, Record]]  # each with its place in the file
-SAME_TIMES = {"Resample", "Volume"}  # transforms that leave a recording as good as its file
+SAME_TIMES = {"Resample", "Volume", "LoudnessNormalization"}  # transforms that do not matter here
 
 
 def is_manifest(record: Record) -> bool:

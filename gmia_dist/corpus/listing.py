@@ -71,6 +71,8 @@ def resolve(folder: str, paths: Sequence[str]) -> list[str]:
         if is_url(path):
             return locate(path)
         path = path.replace("\\", "/")
+        if path.startswith("~/"):
+            path = str(Path(path).expanduser())
         return scheme + normalise(prefix + path) if is_relative(path) else os.path.normpath(path)
 
     return [one(path) for path in paths]
@@ -207,10 +209,8 @@ def version(location: str) -> Version:
             details = filesystem.info(path)
         except FileNotFoundError as error:
             # Over HTTP, fsspec reports every failure so.
-            if location.startswith("http") and getattr(error.__cause__, "status", 0) not in (
-                404,
-                410,
-            ):
+            code = getattr(error.__cause__, "status", 0)
+            if location.startswith("http") and code not in (404, 410):
                 raise InputError(f"cannot read {location}: {error.__cause__}") from error
             return ABSENT
         is_marker = details["size"] == 0 and location.startswith(OBJECT_STORES) and _find(location)

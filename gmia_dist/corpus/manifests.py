@@ -28,11 +28,14 @@ log = logging.getLogger("gmia_dist")
 COLUMNS = {
     "path": [
         *["path", "file", "filename", "file_name", "filepath", "file_path", "wav", "wav_path"],
-        *["audio_filepath", "audio_file", "audio_path", "audio", "image_path", "image"],
+        *["audio_filepath", "audio_filename", "audio_file", "audio_path", "audio"],
+        *["image_path", "image"],
     ],
     "label": ["label", "speaker", "speaker_id", "client_id", "person", "subject", "spk_id", "spk"],
     **{name: [name] for name in ["role", "session", "probe", "start", "end", *view.EYES]},
 }
+# A toolkit's paths start from where its recipe ran, which is usually some folders above the data.
+FROM_RECIPE = "Paths are relative to this file's folder, a folder above it, or the current folder."
 ROLES = {
     **dict.fromkeys(["enroll", "enrol", "enrollment", "enrolment"], "enroll"),
     **{role: role for role in ("probe", "background", "calibration")},

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gmia_dist.corpus import trials as lists
-from gmia_dist.corpus.cells import TARGETS, distinct, numbers, read_targets, refuse
+from gmia_dist.corpus.cells import TARGETS, as_targets, distinct, numbers, read_flags, refuse
 from gmia_dist.corpus.tables import EXTRA, Table, column_name, find_header, find_list
 from gmia_dist.errors import InputError
 from gmia_dist.locations import locate
@@ -28,7 +28,7 @@ COLUMNS = {
 # With no header, columns are told by what they hold: scores, targets, 0 and 1 alone, or ids.
 FORMS = {
     "s[t0]": "score target",  # what Kaldi's compute-eer reads
-    "[t0]s": "target score",
+    "[t0]s": "target score",  # bob.measure
     "..s[t0].*": "label probe score target",  # WeSpeaker
     "..[t0]s": "label probe target score",  # SpeechBrain
     "[t0]iis": "target label probe score",  # a VoxCeleb list, with scores added
@@ -83,7 +83,7 @@ def read_scores(
             nobody = rows[name][rows[name].to_numpy() == ""]
             refuse(location, nobody, "a subject is missing", "Put it right, or remove the row.")
         if "target" in has:
-            targets.append(read_targets(location, rows["target"]))
+            targets.append(read_flags(location, rows["target"]))
         for name, column in ids.items():
             column.add(rows[name])
     if not sum(map(len, scores)):
@@ -92,7 +92,7 @@ def read_scores(
     if trials:
         answers = _answers(locate(trials), texts["label"], texts["probe"])
     elif targets:
-        answers = np.concatenate(targets)
+        answers = as_targets(location, np.concatenate(targets))
     else:
         real = texts["real"].set_categories(texts["claimed"].categories)
         answers = (real.codes == texts["claimed"].codes).astype(np.int8)
@@ -123,6 +123,10 @@ def _without_header(location: str) -> Table:
     # Ids may be numbers too, but have no fractions.
     for place in ([n for n in numeric if not "".join(columns[n]).isdigit()] or numeric[::-1])[:1]:
         kinds[place] = "s"
+    if kinds == list("0iis"):  # bob's files may begin with all the trials of the subject `1`
+        firsts = (set(chunk["0"].unique()) for chunk in table.chunks(["0"]))
+        if "".join(columns[1]).isdigit() and any(each - {"0", "1", ""} for each in firsts):
+            kinds[0] = "i"
     for form, names in FORMS.items():
         if re.fullmatch(form, "".join(kinds)):
             known = names.split()

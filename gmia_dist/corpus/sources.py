@@ -20,6 +20,7 @@ from gmia_dist.media.vectors import format_of
 
 # Files that stand for the folder that they are in, best first.
 AUDIO_LISTS = ["wav.scp", "validated.tsv"]
+SPONTANEOUS = re.compile(r"ss-corpus-[\w-]+\.tsv")  # Common Voice's, named for its language
 VECTOR_LISTS = ["xvector.scp", "ivector.scp", "embedding.scp"]
 JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\{\s*\"|\[\s*\{)")
 
@@ -92,6 +93,9 @@ def _read(location: str, request: Request) -> Manifest | Corpus:
         if listing.is_file(index := f"{location}/{name}"):
             return _read(index, request)
     files = listing.list_files(location, request.excluded).sort_values("name", kind="stable")
+    spontaneous = [name for name in files["name"].tolist() if SPONTANEOUS.fullmatch(name)]
+    if len(spontaneous) == 1 and request.medium != "vectors":
+        return toolkits.read_table(f"{location}/{spontaneous[0]}")
     scripts = files["name"][files["name"].isin(VECTOR_LISTS)].tolist()
     if scripts and request.medium in (None, "vectors"):
         return kaldi.read_script(f"{location}/{min(scripts, key=VECTOR_LISTS.index)}")
@@ -106,9 +110,8 @@ def _read(location: str, request: Request) -> Manifest | Corpus:
 def _read_file(location: str) -> Manifest:
     ending = location.removesuffix(".gz").rpartition(".")[2].lower()
     head = listing.read_heads([location], HEAD_BYTES)[0]
-    if (kind := "ark" if location.endswith(".ark") else format_of(head)) and (
-        kind != "npz" or ending == "npz"
-    ):
+    kind = "ark" if location.endswith(".ark") else format_of(head)
+    if kind and (kind != "npz" or ending == "npz"):  # a spreadsheet is a ZIP archive too
         folder, _, name = location.rpartition("/")
         return replace(embeddings.read_embeddings(folder, [name], kind), location=location)
     if kinds.BY_EXTENSION.get(ending):

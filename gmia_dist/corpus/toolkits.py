@@ -1,6 +1,7 @@
 """Manifests as tables, JSON and DataFrames: ours, and those of the field's toolkits."""
 
 import json
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,15 +12,14 @@ from typing import Any
 import pandas as pd
 
 from gmia_dist.corpus import lhotse, listing
-from gmia_dist.corpus.cells import numbers, refuse
-from gmia_dist.corpus.manifests import COLUMNS, Manifest
-from gmia_dist.corpus.tables import EXTRA, MAX_COLUMNS, as_cells, find_table
+from gmia_dist.corpus.cells import numbers
+from gmia_dist.corpus.manifests import COLUMNS, FROM_RECIPE, Manifest
+from gmia_dist.corpus.tables import EXTRA, MAX_COLUMNS, Table, as_cells, find_table
 from gmia_dist.corpus.textfiles import open_text
 from gmia_dist.errors import InputError
 from gmia_dist.text import some
 
 DATA_ROOT = re.compile(r"^(?:\$\w+|\$?\{\w+\})/*")  # which SpeechBrain fills in as it loads
-ADVICE = "Paths are relative to the manifest's folder, a folder above it, or the current folder."
 SHORTEST_SAMPLES = 400  # spans of whole numbers that are usually shorter count seconds
 
 
@@ -28,22 +28,33 @@ def read_table(location: str) -> Manifest:
     table, folder = find_table(location, COLUMNS, required=["path"]), listing.parent(location)
     headings = set(table.headings)
     if "client_id" in headings and headings & {"sentence", "prompt"}:
-        # The quotes in its sentences are unescaped, unless a spreadsheet has saved it since.
-        cells = table.read(quoted=table.separator != "\t" or "".join(table.sample)[:1] == '"')
-        bare = ~cells["path"].str.contains(".", regex=False) & (cells["path"] != "")
-        cells["path"] = cells["path"].mask(bare, cells["path"][bare] + ".mp3")  # in Corpus 1
-        folders = [f"{folder}/clips", f"{folder}/audios", folder]
-        advice = "Common Voice keeps its audio in clips/ or audios/, beside the table."
-        return Manifest(location, "Common Voice table", cells, folders, advice)
+        return _common_voice(table, folder)
     layout = f"manifest with {some([name for name in table.headings if name], 12)}"
     manifest = Manifest(location, layout, table.read(), [folder], commas=table.commas)
     if {"up_votes", "filename"} <= headings:
-        unlabelled = f"{location} is of Common Voice's 2017 release, which names no speakers. "
         return replace(
-            manifest, unlabelled=unlabelled + "Give it as --probes, or add a column `label`"
+            manifest,
+            folders=[folder, posixpath.splitext(location)[0]],  # Kaggle's copy is a folder deeper
+            unlabelled=f"{location} is of Common Voice's 2017 release, which names no speakers. "
+            "Give it as --probes, or add a column `label`",
         )
     is_speechbrain = "id" in headings and table.headings[table.names.index("path")] == "wav"
     return _speechbrain(manifest) if is_speechbrain else manifest
+
+
+def _common_voice(table: Table, folder: str) -> Manifest:
+    if "reason" in table.headings:
+        raise InputError(
+            f"{table.location} lists who reported each recording, and not who speaks in it. "
+            "Give the table named ss-corpus instead."
+        )
+    # The quotes in its sentences are unescaped, unless a spreadsheet has saved it since.
+    cells = table.read(quoted=table.separator != "\t" or "".join(table.sample)[:1] == '"')
+    bare = ~cells["path"].str.contains(".", regex=False) & (cells["path"] != "")
+    cells["path"] = cells["path"].mask(bare, cells["path"][bare] + ".mp3")  # in Corpus 1
+    folders = [f"{folder}/clips", f"{folder}/audios", folder]
+    advice = "Common Voice keeps its audio in clips/ or audios/, beside the table."
+    return Manifest(table.location, "Common Voice table", cells, folders, advice)
 
 
 def read_frame(frame: pd.DataFrame) -> Manifest:
@@ -71,8 +82,9 @@ def read_json(location: str) -> Manifest:
     rows: dict[str, list[Any]] = {}
     row = 0
     for row, (_, record) in enumerate(records):
-        nested = record.get("wav")  # SpeechBrain's {"file": ..., "start": ..., "stop": ...}
-        for key, value in (record | nested if isinstance(nested, dict) else record).items():
+        if isinstance(wav := record.get("wav"), dict):  # SpeechBrain's, with its defaults
+            record = record | {"start": 0, "stop": wav.get("start", 0)} | wav
+        for key, value in record.items():
             if not isinstance(value, dict | list):
                 column = rows.setdefault(key, [])
                 column += [None] * (row - len(column)) + [value]
@@ -86,10 +98,11 @@ def read_json(location: str) -> Manifest:
             f"{location} is JSON, but no manifest of Lhotse, NeMo or SpeechBrain: its entries have "
             f"no `path`, `audio_filepath` or `wav`, only {some(list(first[1])) or 'nothing'}."
         )
-    manifest = Manifest(location, layout, cells, listing.above(listing.parent(location)), ADVICE)
+    folders = listing.above(listing.parent(location))
+    manifest = Manifest(location, layout, cells, folders, FROM_RECIPE)
     if layout.startswith("Lhotse"):
         return replace(manifest, cells=cells.rename(columns={EXTRA + "id": "name"}))
-    if "audio_filepath" in frame:
+    if "audio_filepath" in frame or "audio_filename" in frame:
         return _nemo(manifest)
     return _speechbrain(manifest) if "wav" in first[1] and "id" in frame else manifest
 
@@ -127,12 +140,20 @@ def _parsed(location: str, line: int, text: str) -> Any:
 def _nemo(manifest: Manifest) -> Manifest:
     cells = manifest.cells.rename(columns={EXTRA + "channel_selector": EXTRA + "channel"})
     if "label" in cells:
-        unknown = cells["path"][cells["label"] == "infer"]
-        advice = "List each turn with its speaker, offset and duration."
-        refuse(manifest.location, unknown, "{} is listed for diarisation, with no speaker", advice)
+        cells["label"] = cells["label"].replace(["infer", "UNK"], "")  # speakers yet to be found
+        if (cells["label"] == "").all():
+            del cells["label"]
+    if (duration := EXTRA + "duration") in cells:
+        cells[duration] = cells[duration].replace("0", "")  # to the end of the file
     if "start" not in cells and EXTRA + "offset" not in cells:
         cells[EXTRA + "offset"] = ""  # a duration still cuts the file short
-    return replace(manifest, layout="NeMo manifest", cells=cells.assign(name=cells["path"]))
+    return replace(
+        manifest,
+        layout="NeMo manifest",
+        cells=cells.assign(name=cells["path"]),
+        unlabelled=f"{manifest.location} names no speakers. Give it as --probes, or list each "
+        "turn with its `label`, `offset` and `duration`",
+    )
 
 
 def _speechbrain(manifest: Manifest) -> Manifest:
@@ -141,14 +162,15 @@ def _speechbrain(manifest: Manifest) -> Manifest:
     if {"start", EXTRA + "stop"} <= set(cells):
         start = numbers(manifest.location, cells["start"], manifest.commas)
         stop = numbers(manifest.location, cells[EXTRA + "stop"].rename("stop"), manifest.commas)
-        whole = start == stop
+        endless = start == stop  # its way to say "to the end of the file"
         # Most recipes count samples, and a few count seconds.
-        if not ((stop % 1 > 0).any() or (stop - start)[~whole].median() < SHORTEST_SAMPLES):
+        if not ((stop % 1 > 0).any() or (stop - start)[~endless].median() < SHORTEST_SAMPLES):
             times = ["start", *(EXTRA + name for name in ("stop", "duration", "length"))]
             cells = cells.drop(columns=times, errors="ignore")
-            cells = cells.assign(start_sample=start.mask(whole), stop_sample=stop.mask(whole))
+            cells["start_sample"] = start.mask(endless & (start == 0))
+            cells["stop_sample"] = stop.mask(endless)
     folders = listing.above(listing.parent(manifest.location))
-    advice = f"{ADVICE} So is the data root."
+    advice = f"{FROM_RECIPE} So is the data root."
     return Manifest(
         manifest.location, "SpeechBrain manifest", cells, folders, advice, commas=manifest.commas
     )

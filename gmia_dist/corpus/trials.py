@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gmia_dist.corpus import listing
-from gmia_dist.corpus.cells import TARGETS, read_targets, refuse
+from gmia_dist.corpus.cells import TARGETS, as_targets, read_flags, refuse
 from gmia_dist.corpus.kinds import BY_EXTENSION
 from gmia_dist.corpus.recordings import Corpus, plain_path
 from gmia_dist.corpus.spans import SIDES
@@ -66,8 +66,9 @@ def read_trials(location: str) -> pd.DataFrame:
         cells["probe_id"] = cells["probe_id"].mask(both, cells["probe"])
     first: dict[str, str] = {}  # the spelling of each enrolment id
     spelled = {each: first.setdefault(clean_label(each), each) for each in cells["group"].unique()}
-    targets = read_targets(location, cells["target"]) if "target" in cells else np.int8(-1)
-    trials = cells.assign(group=cells["group"].map(spelled), target=targets)
+    trials = cells.assign(group=cells["group"].map(spelled), target=np.int8(-1))
+    if "target" in cells:
+        trials["target"] = as_targets(location, read_flags(location, cells["target"]))
     return trials[["group", "probe", "target", "probe_id"]]
 
 
@@ -117,16 +118,11 @@ class _Finder:
 
     def __init__(self, corpus: Corpus, folder: str) -> None:
         self.folder, self.audio = folder, corpus.medium == "audio"
-        self.names: list[str] = corpus.recordings["name"].tolist()
-        self.urls: list[str] = corpus.recordings["url"].tolist()
-        if (
-            corpus.medium == "vectors"
-        ):  # a row of a file may be named for the file that it came from
-            self.urls = (
-                corpus.recordings["url"]
-                .where(corpus.recordings["start"].isna(), corpus.recordings["name"])
-                .tolist()
-            )
+        names, urls = corpus.recordings["name"], corpus.recordings["url"]
+        if corpus.medium == "vectors":  # a row may be named for the file that it was made from
+            urls = urls.where(corpus.recordings["start"].isna(), names)
+        self.names: list[str] = names.tolist()
+        self.urls: list[str] = urls.tolist()
         self.channels: list[int] = corpus.recordings["channel"].tolist()
         # A recording that a manifest lists in two roles is still one recording.
         self.by_name = {plain_path(self.names[row]): row for row in range(len(self.names))[::-1]}
@@ -154,9 +150,8 @@ class _Finder:
             return self.side_of(call, side)
         # Lists leave out the folders above, and VoxCeleb 2 lists as .wav what comes as .m4a.
         stem, extension = posixpath.splitext(path)
-        if (
-            joined := stem.replace("/", "-")
-        ) in self.by_name and "/" in stem:  # as Kaldi's recipes do
+        joined = stem.replace("/", "-")  # as Kaldi's recipes do
+        if "/" in stem and joined in self.by_name:
             return [self.by_name[joined]]
         rows = self.ending_in(stem if BY_EXTENSION.get(extension[1:].lower()) else path)
         if len(rows) == 1:
@@ -227,9 +222,8 @@ def apply_trials(corpus: Corpus, location: str) -> Corpus:
             probes[probe_ids[listed]] = rows
     probed, entries = names(probes), {}
     for listed in trials["group"].unique():
-        if (spoken := speakers.get(clean_label(listed))) and plain_path(
-            listed
-        ) not in finder.by_name:
+        spoken = speakers.get(clean_label(listed))
+        if spoken and plain_path(listed) not in finder.by_name:
             entries[listed] = [row for row in spoken if finder.names[row] not in probed]
         else:
             entries[listed] = recording(listed)

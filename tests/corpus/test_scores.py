@@ -62,7 +62,7 @@ def test_many_chunks_agree_with_numpy(read, monkeypatch, late):
         ("score,target\n-inf,0\n", "line 2: the score '-inf'"),
         ("score,target\n1,1\n,0\n", "line 3: the score is empty"),
         ("score,target\n1,1\n1,2\n", "line 3: '2' does not say"),
-        ("score,target\n1,1\n1,-1\n", "line 3: '-1' does not say"),
+        ("score,target\n1,1\n1,-1\n1,0\n", "some trials -1, and others as non-targets"),
         ("score,target\n0,1,1\n1,0,0\n2,1,1\n", "line 2: more than 2 cells"),
         ("score,target\n0,1,1,1\n1,0,0,1\n", "line 2: more than 2 cells"),
         ("score,target\n", "no scores"),
@@ -94,12 +94,14 @@ def written(head, line):
     [
         pytest.param("", "{m} {u} {s:.5f} {word}", id="WeSpeaker"),
         pytest.param("", "{m} {u} {s:.5f} {word} 21.3 19.8 0.31 0.29", id="WeSpeaker, normalised"),
+        pytest.param("", "{m} {u} {s} {word}", id="WeSpeaker, calibrated"),
         pytest.param("", "{m} {u} {t} {s:f}", id="SpeechBrain"),
         pytest.param("", "{t} {m} {u} {s}", id="VoxCeleb"),
         pytest.param("", "{m} {p} {u} {s}", id="bob, four columns"),
         pytest.param("", "{m} m{m} {p} {u} {s}", id="bob, five columns"),
         ("bio_ref_subject_id,probe_subject_id,probe_key,score\n", "{m},{p},{u},{s}"),
         ("bio_ref_reference_id,probe_reference_id,key,score\n", "{m},{p},{u},{s}"),
+        ("probe_template_id,probe_subject_id,bio_ref_subject_id,score\r\n", "{u},{p},{m},{s}\r"),
         ("enroll,test,score,label\n", "{m},{u},{s},{t}"),
     ],
 )
@@ -112,6 +114,20 @@ def test_score_files_of_the_toolkits(read, head, line):
 def test_what_compute_eer_reads(read):
     trials = read(written("", "{s} {word}"))
     assert (trials.scores.tolist(), trials.targets.tolist()) == ([1.5, -2.25, 0.5], [1, 0, 1])
+
+
+@pytest.mark.parametrize("form", ["%d %f", "%+d %g", "%.18e"])
+def test_two_columns_of_bob(tmp_path, form):
+    np.savetxt(tmp_path / "s", [[1, 1.5]] * 60 + [[-1, -2.25]], form)
+    trials = read_scores(tmp_path / "s")
+    assert trials.scores.tolist() == [1.5] * 60 + [-2.25]
+    assert trials.targets.tolist() == [1] * 60 + [0]
+
+
+def test_a_subject_of_bob_named_1_is_no_target_flag(read):
+    pairs = [(claimed, real) for claimed in (1, 2) for real in range(1, 61)]
+    trials = read("".join(f"{claimed} {real} s{real}/9 0.5\n" for claimed, real in pairs))
+    assert trials.targets.tolist() == [claimed == real for claimed, real in pairs]
 
 
 def test_kaldi_scores_take_their_answers_from_the_trial_list(tree):

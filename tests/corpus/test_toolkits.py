@@ -107,6 +107,47 @@ def test_other_releases_of_common_voice(read, tmp_path, table, clip):
     assert rows[["label", "url"]].to_numpy().tolist() == [["01", str(tmp_path / "data" / clip)]]
 
 
+def test_folders_of_common_voice(tree):
+    first = (
+        "filename,text,up_votes,down_votes,age,gender,accent,duration\ncv-dev/0.mp3,so,1,0,,,,\n"
+    )
+    for folder, clip in ("mozilla", "cv-dev/0.mp3"), ("kaggle", "cv-dev/cv-dev/0.mp3"):
+        root = tree(f"{folder}/{clip}", **{f"{folder}/cv-dev.csv": first}) / folder
+        rows = read_corpus(root / "cv-dev.csv", role="probe").recordings
+        assert rows["url"].tolist() == [str(root / clip)]
+    table = "client_id\taudio_id\taudio_file\tduration_ms\tprompt\n01\t5\t5.mp3\t5400\tWhy?\n"
+    root = tree("s/audios/5.mp3", **{"s/ss-corpus-el-CY.tsv": table})
+    assert read_corpus(root / "s").recordings["label"].tolist() == ["01"]
+
+
+@pytest.mark.parametrize("word", ["infer", "UNK"])
+def test_the_placeholders_of_nemo_are_nobody(read, word):
+    files = {"m.json": lines({"audio_filepath": "a.wav", "duration": None, "label": word})}
+    assert read(files, role="probe")["label"].tolist() == [""]
+    with pytest.raises(InputError, match="names no speakers"):
+        read(files)
+
+
+def test_other_forms_that_nemo_loads(read, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    entry = {"audio_filename": "~/a.wav", "offset": 1, "duration": 0.0, "label": "x"}
+    np.testing.assert_equal(turns(read({"m.json": lines(entry)})), [["x", 1, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("span", "expected"),
+    [
+        ({"start": 12000}, [1.5, np.nan]),
+        ({"start": 12000, "stop": 12000}, [1.5, np.nan]),
+        ({"stop": 12000}, [0, 1.5]),
+        ({}, [np.nan, np.nan]),
+    ],
+)
+def test_open_spans_of_speechbrain(read, span, expected):
+    entry = {"wav": {"file": "a.wav"} | span, "spk_id": "x"}
+    np.testing.assert_equal(turns(read({"m.json": json.dumps({"u": entry})})), [["x", *expected]])
+
+
 def test_a_data_frame(tree, monkeypatch):
     monkeypatch.chdir(folder := tree("a.wav", "b.wav"))
     frame = pd.DataFrame(
@@ -133,7 +174,7 @@ COMMAND = {"type": "command", "channels": [2, 3], "source": "sox a.wav -"}
         ("c.jsonl", lines(CUT | {"recording": {"sources": [COMMAND]}}), "never run"),
         ("c.jsonl", lines(CUT | {"recording": {"transforms": [{"name": "Speed"}]}}), "by Speed"),
         ("supervisions.jsonl", lines(*TURNS), "Put their recordings beside it"),
-        ("m.json", lines({"audio_filepath": "a.wav", "label": "infer"}), "for diarisation"),
+        ("m.json", lines({"audio_filepath": "a.wav", "label": "infer"}), "names no speakers"),
         ("m.json", lines({"path": "a.wav"}) + "\n{oops\n", "line 3: this is not valid JSON"),
         ("m.json", lines({"path": "a\0\ud800.wav"}), "entry 1: no such file"),
         ("c.jsonl", lines(CUT | {"start": np.nan}), "u1 covers no time"),
@@ -141,6 +182,7 @@ COMMAND = {"type": "command", "channels": [2, 3], "source": "sox a.wav -"}
         ("m.json", lines({"lr": 0.1}), "JSON, but no manifest"),
         ("m.jsonl.gz", gzip.compress(lines(CUT).encode())[:-20], "is damaged"),
         ("cv.csv", "filename,text,up_votes\na.mp3,a,1\n", "2017 release, which names no speakers"),
+        ("r.tsv", "client_id\taudio_file\tprompt\treason\n1\ta.mp3\tWhy?\tother\n", "who reported"),
         ("m.xlsx", b"PK\3\4\0\0", "It is a spreadsheet"),
         ("m.zip", b"PK\3\4\0\0", "It is an archive"),
         ("e.pkl", pickle.dumps({}), "It is a pickle"),

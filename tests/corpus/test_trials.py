@@ -145,5 +145,9 @@ def test_pair_lists_of_lfw_and_deepface(tree, text):
     ]
 
 
+def test_minus_one_is_a_non_target(read):
+    assert [trial[2] for trial in read("ann bob/3.wav -1\nann ann/2.wav 1\n")[1]] == [0, 1]
+
+
 def test_numbered_probes_are_no_lfw_pairs(read):
     assert read("ann 3 0\nann 2 1\n")[1] == [["ann", "bob/3.wav", 0], ["ann", "ann/2.wav", 1]]
