@@ -13,7 +13,7 @@ TARGETS = {
     for meaning, words in {
         1: f"1 +1 1.0 {1:.18e} true target tgt yes genuine same",  # .18e is numpy.savetxt's
         0: f"0 0.0 {0:.18e} false nontarget non-target imp impostor imposter no different",
-        MINUS_ONE: f"-1 -1.0 {-1:.18e}",
+        MINUS_ONE: f"-1 \N{MINUS SIGN}1 -1.0 {-1:.18e}",
     }.items()
     for word in words.split()
 } | {"": UNKNOWN}

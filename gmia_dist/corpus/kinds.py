@@ -66,8 +66,6 @@ def what_is(location: str) -> str | None:
     head = read_heads([location], HEAD_BYTES)[0]
     if format_of(head) in ("ark", "parquet") or ending == "npz":
         return "a file of vectors or a Parquet table, which can only be the source"
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return "text in UTF-16, and not UTF-8. Save it as CSV in UTF-8"
     is_packed_text = location.endswith(".gz") and ending != "tar"
     return None if is_packed_text or (kind := kind_of(head)) == "text" else kind
 

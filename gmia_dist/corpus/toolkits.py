@@ -113,6 +113,8 @@ def _records(location: str) -> Iterator[tuple[int, dict[str, Any]]]:
         lines: Iterator[tuple[int, str]]
         lines = ((number, line) for number, line in enumerate(text, 1) if line.strip())
         number, line = next(lines, (1, ""))
+        if not line:
+            raise InputError(f"{location} is empty")
         values: Any
         try:
             first = json.loads(line)

@@ -20,6 +20,7 @@ def read(tree):
         PLAIN,
         PLAIN.replace("=A1", "'=A1").replace("-", "\N{MINUS SIGN}"),
         "\ufeff" + PLAIN.upper().replace("\n", "\r\n\r\n"),
+        PLAIN.replace(",0\n", ",\N{MINUS SIGN}1\n"),
         PLAIN.replace(",", ";").replace(".", ","),
         PLAIN.replace(",1\n", ",TRUE\n").replace(",0\n", ",FALSE\n"),
         PLAIN.replace(",1\n", ",1.0\n").replace(",0\n", ",0.0\n"),

@@ -183,6 +183,7 @@ COMMAND = {"type": "command", "channels": [2, 3], "source": "sox a.wav -"}
         ("m.jsonl.gz", gzip.compress(lines(CUT).encode())[:-20], "is damaged"),
         ("cv.csv", "filename,text,up_votes\na.mp3,a,1\n", "2017 release, which names no speakers"),
         ("r.tsv", "client_id\taudio_file\tprompt\treason\n1\ta.mp3\tWhy?\tother\n", "who reported"),
+        ("m.jsonl", "\n", "is empty"),
         ("m.xlsx", b"PK\3\4\0\0", "It is a spreadsheet"),
         ("m.zip", b"PK\3\4\0\0", "It is an archive"),
         ("e.pkl", pickle.dumps({}), "It is a pickle"),
