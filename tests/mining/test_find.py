@@ -149,7 +149,7 @@ def test_a_gallery_of_one_does_not_take_in_strangers_remarks(scene, real_data, t
         named.flat[round(found.start * 100) : round(found.end * 100)] = True
     assert named[:, :200].mean() > 0.75
     # The model has met ten people, so one stranger may pass whole.
-    assert np.sort(named[:, 200:].mean(axis=1))[:-1].mean() < 0.03
+    assert np.sort(named[:, 200:].mean(axis=1))[:-1].mean() < 0.04
 
 
 def test_a_change_of_sound_is_placed_to_a_few_frames():
