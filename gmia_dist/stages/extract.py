@@ -110,7 +110,7 @@ def put_index(
     recordings, original = Recordings(job.store, tables), entries["copy"] == ""
     columns = {name: entries[name] for name in KINDS["index"].variables if name != "repeat"}
     columns["part"] = places(entries["part"], parts)
-    columns["repeat"] = _repeats(recordings, entries["recording"], entries["id"] * original)
+    columns["repeat"] = _repeats(recordings, entries["recording"], entries)
     counted = original & ~columns["repeat"]
     originals = {name: entries[name][counted] for name in ("recording", "count", "digest", "id")}
     main = job.index() if result == "search" else None
@@ -253,11 +253,13 @@ def _usual_width(receipts: Receipts, roles: NDArray[np.object_]) -> int:
     return int(max(sorted(votes), key=votes.__getitem__, default=0))
 
 
-def _repeats(recordings: Recordings, rows: Rows, ids: Hashes) -> NDArray[np.bool_]:
-    """Which of these rows an earlier source has too: the same bytes, label and role.
+def _repeats(recordings: Recordings, rows: Rows, entries: Receipts) -> NDArray[np.bool_]:
+    """Which of these rows an earlier source has too: the same segments, label and role.
 
     They keep their entries, so that their segments are known if that source loses them.
     """
+    # Not by their bytes, which format 1 did not hash, unless they gave no segments.
+    ids = np.where(entries["count"], entries["digest"], entries["id"]) * (entries["copy"] == "")
     repeats, (distinct, counts) = np.zeros(len(ids), bool), np.unique_counts(ids)
     if len(shared := np.flatnonzero(np.isin(ids, distinct[(counts > 1) & (distinct > 0)]))):
         sources, *about = (recordings[name][rows[shared]] for name in ("source", "label", "role"))
@@ -272,7 +274,7 @@ def _copies(
     """The channel copies that the front end wants: the row of each one's original, and its kind."""
     if type(job.settings.front_end).copies is Extraction.copies:
         return np.empty(0, np.int64), np.empty(0, object)
-    rows = np.flatnonzero(~_repeats(recordings, np.arange(len(receipts)), receipts["id"]))
+    rows = np.flatnonzero(~_repeats(recordings, np.arange(len(receipts)), receipts))
     role, group = recordings["role"][rows], recordings["group"][rows]
     usable = (receipts["count"][rows] > 0) & ((role == "enroll") | (role == "background"))
     usable &= ~receipts["retry"][rows]  # segments of format 1, whose file is gone

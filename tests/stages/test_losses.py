@@ -14,6 +14,7 @@ from gmia_dist.synthetic.faces import write_faces
 from gmia_dist.synthetic.voices import write_voices
 from tests.cluster.harness import command
 from tests.corpora import assert_same_results, rows_of, save, write_folder, write_protocol
+from tests.store.test_format import unpacked
 from tests.watch import unreadable
 
 LABELS = [f"p{number:02d}" for number in range(20)]
@@ -169,3 +170,9 @@ def test_a_preset_gets_its_settings_back(tmp_path, caplog):
     assert f"when you go back: crop={crop}" in caplog.text
     assert gmia_dist.scan(corpus, store, preset="faces").settings["extract"]["crop"] == crop
     assert gmia_dist.scan(corpus, store, forget=["settings"]).remembered == []
+
+
+def test_a_moved_corpus_of_format_1_is_not_doubled(tmp_path):
+    store, manifest = unpacked("vectors", tmp_path), write_protocol(tmp_path / "moved")
+    summary = gmia_dist.run(manifest, store, add=True)
+    assert (summary.segments, summary.scores) == (36 * 3, 12 * 6)
