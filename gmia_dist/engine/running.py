@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from gmia_dist.cluster.memory import release_freed
 from gmia_dist.engine.options import RunOptions
-from gmia_dist.engine.steps import STAGES, inputs_of, is_current, steps_to
+from gmia_dist.engine.steps import STAGES, STEPS, inputs_of, is_current, steps_to
 from gmia_dist.errors import InputError, StoreError
 from gmia_dist.locations import Listed, Location, locate
 from gmia_dist.presets import DEFAULT_PRESETS, FORGETTABLE
@@ -129,7 +129,7 @@ def advance(job: Job, first: str, last: str, options: RunOptions) -> None:
 
 def bring_up(job: Job, result: str, asked: bool = False) -> None:
     """Make a result if it is out of date. If `asked` for, look outside the store too."""
-    state, step = job.state, steps_to(STAGES[-1])[result]
+    state, step = job.state, STEPS[result]
     if step.make is None or (result == "search" and "search_recordings" not in state.published):
         return
     indexing, stale = "extract" in step.sections, not is_current(state, result)

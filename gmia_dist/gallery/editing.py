@@ -29,6 +29,7 @@ from gmia_dist.stages.job import Job
 from gmia_dist.stages.reading import keep_networks
 from gmia_dist.store.copy import update_copy
 from gmia_dist.store.gallery import PROBE_BYTES, StoredGallery
+from gmia_dist.store.index import among
 from gmia_dist.store.lock import BusyError
 from gmia_dist.store.segments import Selection
 from gmia_dist.store.store import Store
@@ -122,6 +123,11 @@ def _add(job: Job, label: str, given: list[Input], options: RunOptions) -> Edite
         raise StoreError(
             f"{job.store.url}: its recordings or settings differ from those of its gallery, and "
             "`add` changes nobody else's signature. Run `gmia-dist enroll` on it first."
+        )
+    if loaded and (loaded.labels[among(loaded.labels, [label])] != label).any():
+        raise StoreError(
+            f"{job.store.url} spells {label} as release 0.1 found it, so `add` would enrol them "
+            "twice. `gmia-dist run` on its source mends that."
         )
     if loaded and loaded.needs_eyes and any(each.view.eyes is None for each in given):
         raise InputError(NO_EYES)
@@ -244,8 +250,9 @@ def _owed(job: Job, erased: amend.Erased) -> list[str]:
         )
     if erased.listed:
         notes.append(
-            "The store's list of its source still has the label and the names of the files, which "
-            "later runs pass over. Delete them from the source and run again, to end that too."
+            "The store's list of its source still has the label, the names of the files and any "
+            "other columns, which later runs pass over. Delete them from the source and run "
+            "again, to end that too."
         )
     return [*notes, "The label itself is remembered, until `run --forget removed`."]
 

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gmia_dist.errors import InputError
 from gmia_dist.locations import open_file, reading
@@ -14,7 +15,7 @@ from gmia_dist.scoring.method import Model
 from gmia_dist.stages import extract
 from gmia_dist.stages.background import Learned
 from gmia_dist.stages.compact import compact
-from gmia_dist.stages.decoding import blank_receipts, content_of
+from gmia_dist.stages.decoding import Receipts, blank_receipts, content_of
 from gmia_dist.stages.doubts import doubts
 from gmia_dist.stages.enroll import columns_of, keep_templates, put_gallery, templates_of
 from gmia_dist.stages.groups import Groups
@@ -28,6 +29,8 @@ from gmia_dist.store.store import Store, Table, fingerprint
 from gmia_dist.text import clean_label
 
 SMALL_PART_BYTES = 4 << 20  # of templates, below which the last part takes an added label in
+
+Mask = NDArray[np.bool_]
 
 
 class Added(NamedTuple):
@@ -54,7 +57,7 @@ def add_recordings(job: Job, label: str, given: Sequence[tuple[str, str, View]])
     offset = store.length(published["recordings"]) if "recordings" in published else 0
     first = len(table["url"]) - len(given)
 
-    def extracted(table: Table) -> Any:
+    def extracted(table: Table) -> Receipts:
         """The entries of all that was ever added for this label, whose copies are chosen anew."""
         published[ADDED] = _put_added(store, table)
         own = Recordings(store, [published[ADDED]]).where(table["label"] == label)
@@ -155,23 +158,9 @@ def erase(job: Job, labels: list[str]) -> Erased:
         digests = np.append(digests, found["digest"][gone])
         if index.recordings.trials is not None:
             entries |= set(index["group"][gone & (index["role"] == "enroll")])
-        tables, left = index.attributes["tables"], found[~gone]
-        if tables[-1] == job.seen.published.get(ADDED):  # whose later rows move up
-            offset = sum(map(store.length, tables := tables[:-1]))
-            later = left["recording"] >= offset
-            left["recording"][later] = (
-                offset + np.cumsum(kept)[left["recording"][later] - offset] - 1
-            )
-            tables = [*tables, *([published[ADDED]] if kept.any() else [])]
-        if left["count"].any() and "index" in published:
-            compact(job, left, set(found["part"][gone]))
-            published[result] = extract.put_index(
-                job, result, left, index.attributes["retries"], tables
-            )
-        else:
-            state.unpublish(result, *["search_recordings"] * (result == "search"))
+        _erase_from_index(job, result, found, gone, kept)
 
-    informed = gallery is not None and _erase_from(job, gallery, labels, entries, digests)
+    informed = gallery is not None and _erase_from_gallery(job, gallery, labels, entries, digests)
     # Under a borrowed model, a store's own labels set the thresholds too.
     trying = {"calibration", *["enroll", "background"] * bool(job.settings.background.store)}
     tried = gallery and gallery.calibration and roles & trying
@@ -181,7 +170,23 @@ def erase(job: Job, labels: list[str]) -> Erased:
     return Erased(count, sorted(entries), informed, perhaps, bool(among(listed, labels).any()))
 
 
-def _erase_from(
+def _erase_from_index(job: Job, result: str, found: Receipts, gone: Mask, kept: Mask) -> None:
+    """Index all but the entries that are `gone`. Of the table `added`, these rows are `kept`."""
+    published, attributes = job.state.published, job.index(result).attributes
+    tables, left = attributes["tables"], found[~gone]
+    if tables[-1] == job.seen.published.get(ADDED):  # whose later rows move up
+        offset = sum(map(job.store.length, tables := tables[:-1]))
+        later = left["recording"] >= offset
+        left["recording"][later] = offset + np.cumsum(kept)[left["recording"][later] - offset] - 1
+        tables = [*tables, *([published[ADDED]] if kept.any() else [])]
+    if left["count"].any() and "index" in published:
+        compact(job, left, set(found["part"][gone]))
+        published[result] = extract.put_index(job, result, left, attributes["retries"], tables)
+    else:
+        job.state.unpublish(result, *["search_recordings"] * (result == "search"))
+
+
+def _erase_from_gallery(
     job: Job, gallery: StoredGallery, labels: list[str], entries: Collection[str], digests: Any
 ) -> bool:
     """Returns whether the model was learned from recordings with these digests."""

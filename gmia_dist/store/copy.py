@@ -41,7 +41,7 @@ def update_copy(
     if path is None:
         return store.remove(COPY)
     gallery = StoredGallery.at(store, path)
-    with suppress(DamagedError, shutil.Error):  # the latter on a disk without hard links
+    with suppress(DamagedError, OSError):  # the latter on a disk without hard links
         if is_copy_of(store, before) and store.array(f"{COPY}/signature").files_used > 1:
             return _patch(gallery, changed)
     return write_copy(gallery)

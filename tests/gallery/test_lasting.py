@@ -10,6 +10,7 @@ import pytest
 import gmia_dist
 from gmia_dist.errors import GmiaError, InputError
 from gmia_dist.frontends.vectors import Vectors
+from gmia_dist.gallery import editing
 from gmia_dist.stages import decoding, extract
 from gmia_dist.store.index import Index, hashed
 from gmia_dist.store.store import Store
@@ -228,6 +229,15 @@ def test_the_command_that_frees_a_store_of_lost_additions_works(made, monkeypatc
     gmia_dist.remove(store, shlex.split(str(refusal.value).partition("gmia-dist remove")[2])[1:])
     assert gmia_dist.enroll(store).signatures == 6
     assert not holds(store, rows_of("new3", 0))
+
+
+def test_a_label_in_the_spelling_of_format_1_is_not_added_twice(made, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(editing, "as_label", str)
+        gmia_dist.add(made[1], "Jose\u0301", rows_of("j", 0))
+    with pytest.raises(GmiaError, match="would enrol them twice"):
+        gmia_dist.add(made[1], "Jos\xe9", rows_of("j", 1))
+    assert gmia_dist.remove(made[1], "Jos\xe9").signatures == 6
 
 
 def test_a_new_gallery_outlives_a_first_add_that_failed(tmp_path):
