@@ -100,10 +100,6 @@ class Comparison(msgspec.Struct):
             ),
             *(f"* {', '.join(names)}: {way}" for way, names in samplings.items()),
             *(f"{name} does not apply: {why}" for name, why in self.not_applicable.items()),
-            *(
-                ["later values reuse earlier work, so their seconds are fewer"]
-                if self.sweep
-                else []
-            ),
+            *(["seconds leave out work that was already done"] if self.sweep else []),
             *([f"plot: {self.plot}"] if self.plot else []),
         ]

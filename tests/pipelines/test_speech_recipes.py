@@ -8,6 +8,7 @@ from scipy.signal import welch
 
 import gmia_dist
 from pipelines import unseen
+from tests.corpora import write_manifest
 from tests.networks import peak_network
 
 
@@ -77,6 +78,13 @@ def test_speechocean_gives_each_sentence_a_telephone_line(voices, tmp_path, tabl
     assert (ours[0], gmm[0]) == ("`speech`", "GMM-UBM")
     assert float(ours[1].split(" / ")[1]) < 50
     assert pd.read_csv(out / "phone.csv")["role"].tolist() == ["enroll", "probe"] * 12
+
+
+def test_each_step_starts_from_the_presets_own_settings(voices, tmp_path, table, out):
+    files = sorted(voices.glob("speaker0[0-2]/[01].wav"))
+    rows = [(path, path.parent.name, ["enroll", "probe"][int(path.stem)]) for path in files]
+    assert len(table("speech", write_manifest(tmp_path / "few.csv", rows))) == 7
+    assert gmia_dist.info(out / "few-speech.zarr").remembered == ["--set", "lam=inf"]
 
 
 def test_a_line_passes_the_voice_band_and_repeats_for_a_name(tmp_path):
