@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.corpora import command
@@ -51,12 +52,30 @@ def test_examples_run(folder, page):
             assert f": {answer} (" in done.stdout
 
 
+def test_the_readme_rounds_the_figures_of_the_recipes():
+    def cells(text):
+        return np.array(re.findall(r"\| ([\d.]+) / ([\d.]+)", text), float)
+
+    recipes = "".join(page.read_text() for page in ROOT.glob("pipelines/*/README.md"))
+    headlines = cells((ROOT / "README.md").read_text())
+    assert len(headlines) > 20
+    assert np.abs(headlines[:, None] - cells(recipes)).max(axis=2).min(axis=1).max() < 0.051
+
+
 def test_links_lead_somewhere():
     pages = [*PAGES, *ROOT.glob("pipelines/**/README.md"), *ROOT.glob("deploy/**/README.md")]
     links = [
-        page.parent / target
+        (page.parent / target if target else page, anchor)
         for page in pages
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text())
     ]
     assert links
-    assert [link for link in links if not link.exists()] == []
+    assert [link for link, _ in links if not link.exists()] == []
+    assert [
+        (link, anchor) for link, anchor in links if anchor and anchor not in anchors(link)
+    ] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text().lower(), re.M)
+    return {re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings}

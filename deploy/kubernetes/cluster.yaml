@@ -31,7 +31,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: scheduler
-          image: registry.example.com/gmia-dist:0.1.0
+          image: registry.example.com/gmia-dist:0.2.0
           args: [dask, scheduler, --port, "8786", --dashboard-address, ":8787"]
           ports:
             - {name: tcp-comm, containerPort: 8786, protocol: TCP}
@@ -59,7 +59,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: worker
-          image: registry.example.com/gmia-dist:0.1.0
+          image: registry.example.com/gmia-dist:0.2.0
           # The operator sets DASK_WORKER_NAME and DASK_SCHEDULER_ADDRESS.
           args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "1", --memory-limit, 2GiB]
           envFrom:

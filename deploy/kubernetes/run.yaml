@@ -13,7 +13,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: client
-          image: registry.example.com/gmia-dist:0.1.0
+          image: registry.example.com/gmia-dist:0.2.0
           args:
             - gmia-dist
             - run
