@@ -58,7 +58,8 @@ class Extraction(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     def copies(self, segments: Sequence[int]) -> list[tuple[int, str]]:
         """The channel copies to make for a label whose recordings have so many segments.
 
-        Each is the position of a recording, and a kind that comes back as `Source.copy`.
+        Each is the position of a recording, and a kind that comes back as `Source.copy`. If there
+        are none for a lone segment, no label is asked about.
         """
         return []
 

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from gmia_dist.cluster.memory import release_freed
 from gmia_dist.cluster.tasks import Task
 from gmia_dist.errors import InputError
-from gmia_dist.frontends.extraction import Extraction
 from gmia_dist.media.view import COLUMNS
 from gmia_dist.stages import decoding, review
 from gmia_dist.stages.compact import compact
@@ -26,7 +25,8 @@ from gmia_dist.store.store import Table, fingerprint
 
 logger = logging.getLogger("gmia_dist")
 
-BATCH_BYTES = (1 << 18, 128 << 20)  # of files for one task: at least, at most
+BATCH_BYTES = (1 << 20, 128 << 20)  # of files for one task: at least, at most
+NETWORK_COST = 8  # how many times as long a byte takes where a network reads it, about
 BATCH_FILES = 4000
 BATCHES_FOR_A_THREAD = 6  # so that no worker is left with a long last task
 FILE_BYTES = 32 << 10  # that are decoded in the time that opening a file takes
@@ -88,6 +88,7 @@ def entries_of(
         check(receipts)
     receipts["recording"] = np.arange(len(receipts)) if recordings.rows is None else recordings.rows
     receipts["copy"] = ""
+    # A second pass, which reads some files again: the choice needs the counts of a whole label.
     origins, kinds = _copies(job, recordings, receipts)
     wanted = take(work, origins) | {"copy": kinds, "content": receipts["content"][origins]}
     del work
@@ -234,7 +235,10 @@ def _decode(job: Job, work: Table, rows: Rows, receipts: Receipts) -> None:
 def _runs(job: Job, sizes: NDArray[np.number]) -> list[slice]:
     if not len(sizes):
         return []
-    limit = np.clip(sizes.sum() / (BATCHES_FOR_A_THREAD * job.runner.threads), *BATCH_BYTES)
+    least = BATCH_BYTES[0] / (NETWORK_COST if job.settings.front_end.networks() else 1)
+    limit = np.clip(
+        sizes.sum() / (BATCHES_FOR_A_THREAD * job.runner.threads), least, BATCH_BYTES[1]
+    )
     return batches(sizes, limit, BATCH_FILES)
 
 
@@ -272,7 +276,7 @@ def _copies(
     job: Job, recordings: Recordings, receipts: Receipts
 ) -> tuple[Rows, NDArray[np.object_]]:
     """The channel copies that the front end wants: the row of each one's original, and its kind."""
-    if type(job.settings.front_end).copies is Extraction.copies:
+    if not (plan := job.settings.front_end.copies)([1]):
         return np.empty(0, np.int64), np.empty(0, object)
     rows = np.flatnonzero(~_repeats(recordings, np.arange(len(receipts)), receipts))
     role, group = recordings["role"][rows], recordings["group"][rows]
@@ -285,6 +289,6 @@ def _copies(
     codes = np.where((names == "")[codes], -1 - rows, 4 * codes + kind)
     order = np.lexsort((receipts["id"][rows], codes))
     rows, bounds = rows[order], np.cumsum([0, *np.unique_counts(codes).counts])
-    counts, plan = receipts["count"][rows].tolist(), job.settings.front_end.copies
+    counts = receipts["count"][rows].tolist()
     wanted = [(a + n, kind) for a, b in pairwise(bounds.tolist()) for n, kind in plan(counts[a:b])]
     return rows[[n for n, _ in wanted]], np.array([kind for _, kind in wanted], object)

@@ -12,11 +12,12 @@ import sys
 from pathlib import Path
 
 from tests.benchmarks import gallery
+from tests.benchmarks.commands import commands
 from tests.benchmarks.neural_speech import neural_speech
 from tests.benchmarks.photos import large_photos, photos
 from tests.benchmarks.pipeline import CASES
 
-CASES["neural"] = neural_speech
+CASES |= {"commands": commands, "neural": neural_speech}
 CASES |= gallery.CASES | {"photos": photos, "large-photos": large_photos}
 # A process of its own, since it times BLAS, which reads the environment as it loads.
 CASES["solvers"] = lambda _: subprocess.check_call([sys.executable, "-m", f"{__package__}.solvers"])

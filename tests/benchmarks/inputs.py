@@ -23,6 +23,7 @@ AUDIO = {
     "mp3": (120, 70, 5, "mp3"),
     "short": (10_000, 10, 1, "flac"),
     "long": (5, 1, 7200, "flac"),
+    "people": (1000, 10, 5, "flac"),
     "twenty": (4, 5, 5, "flac"),
 }
 

@@ -77,7 +77,8 @@ def test_only_workers_touch_recordings_and_spectra(first_run):
     recordings = [each for each in requests if each.path.endswith(".wav")]
     spectra = [each for each in requests if "/parts/" in each.path and "/c." in each.path]
     assert {each.key for each in recordings} == {each.key for each in spectra} == {s3.WORKER_KEY}
-    assert len(recordings) <= 2 * 20 + 2  # two requests a file, and the check on joining
+    # Labels this small have channel copies of every file. One request serves all of a file's.
+    assert len(recordings) <= 20 + 20 + 2  # the files, their copies, and the check on joining
 
 
 def test_no_credential_reaches_the_store_the_output_or_a_log(first_run, stored, cluster):
