@@ -18,9 +18,9 @@ GPUS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider", "ROCMExecutionProv
 FATAL = 4  # the runtime's log level at which it leaves errors to the exceptions that it raises
 
 
-def fetch(network: Network) -> bytes:
+def fetch(network: Network, setting: str) -> bytes:
     """The file that the user named, or else the hub's, which is downloaded once."""
-    path = Path(network.path).expanduser() if network.path else _download(network)
+    path = Path(network.path).expanduser() if network.path else _download(network, setting)
     try:
         if path.stat().st_size >= MAX_BYTES:
             raise InputError(f"{path}: not an ONNX network: it is over the format's limit of 2 GiB")
@@ -35,7 +35,7 @@ def fetch(network: Network) -> bytes:
     return content
 
 
-def _download(network: Network) -> Path:
+def _download(network: Network, setting: str) -> Path:
     hub = import_extra("huggingface_hub", "neural")
     where = {
         "repo_id": network.repository,
@@ -48,10 +48,10 @@ def _download(network: Network) -> Path:
     try:
         return Path(hub.hf_hub_download(**where))
     except Exception as error:  # its HTTP library's errors have no base in common with its own
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        cause = str(error.__cause__ or error).strip().partition("\n")[0].removesuffix(": None.")
         raise GmiaError(
             f"cannot download the network {network.name}: {cause}\n"
-            f"Get it from {hub.hf_hub_url(**where)}, and name the file with --set."
+            f"Get it from {hub.hf_hub_url(**where)}, and give --set {setting}=FILE."
         ) from error
 
 

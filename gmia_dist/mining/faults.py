@@ -11,6 +11,7 @@ from gmia_dist.media.view import COLUMNS
 from gmia_dist.mining.duplicates import Originals
 from gmia_dist.mining.manifests import write_manifest
 from gmia_dist.mining.neighbours import Links, components, members_of
+from gmia_dist.outputs.wording import counted
 from gmia_dist.store.index import Index, coded
 from gmia_dist.store.segments import Rows
 from gmia_dist.store.store import Table
@@ -80,9 +81,8 @@ class Audit(msgspec.Struct):
     report: str | None = None
 
     def __repr__(self) -> str:
-        lines = [
-            f"{self.recordings:,} recordings of {self.labels:,} labels; {self.skipped:,} skipped"
-        ]
+        audited = f"{counted(self.recordings, 'recording')} of {counted(self.labels, 'label')}"
+        lines = [f"{audited}; {self.skipped:,} skipped"]
         for name, title in TITLES.items():
             found = getattr(self, name)
             lines += [f"{title}: {len(found):,}", *(f"  {each}" for each in found[:SHOWN])]
@@ -122,7 +122,10 @@ class Findings:
         core, sizes = core[self.label], np.bincount(part)
         # Several unknown recordings that agree are a second person, or a session unlike the rest.
         apart = (doubt > 0) & (owner < 0) & (part != core) & ((core < 0) | (sizes[part] > 1))
-        wrong = np.flatnonzero((doubt > 0) & ~apart)
+        twins = Links.of(self.judged["twins"], self.judged["twins_doubt"])
+        person = components(len(self.labels), twins.first, twins.second)
+        twinned = (owner >= 0) & (person[owner] == person[self.label])  # joining them mends these
+        wrong = np.flatnonzero((doubt > 0) & ~apart & ~twinned)
         wrong = wrong[np.argsort(-doubt[wrong], stable=True)]
         self.wrong = [(self.known[n], owner[n], float(doubt[n])) for n in wrong]
         listed = np.flatnonzero(np.isin(self.label, self.label[apart]) & (apart | (doubt <= 0)))
@@ -131,10 +134,7 @@ class Findings:
             people = sorted((self.known[members[own]] for own in people), key=len, reverse=True)
             self.mixed.append((people, float(doubt[members].max())))
         self.mixed.sort(key=lambda finding: -finding[1])
-        counts, twins = (
-            np.bincount(self.label),
-            Links.of(self.judged["twins"], self.judged["twins_doubt"]),
-        )
+        counts = np.bincount(self.label)
         self.twins = [
             (own[np.argsort(-counts[own], stable=True)], odds) for own, odds in _sets(twins)
         ]

@@ -31,6 +31,7 @@ from gmia_dist.mining.runs import PAUSE, Span, runs_of
 from gmia_dist.mining.turns import turns
 from gmia_dist.outputs.export import check_output
 from gmia_dist.outputs.summary import Skipped
+from gmia_dist.outputs.wording import counted
 from gmia_dist.store.gallery import StoredGallery
 from gmia_dist.store.layout import Source, State
 from gmia_dist.store.store import Store, fingerprint
@@ -66,8 +67,8 @@ class Found(msgspec.Struct):
             for t in self.turns
         ]
         lines.append(
-            f"{len(self.turns):,} turns name {sum(t.end - t.start for t in self.turns):,.0f} of "
-            f"{self.speech:,.0f} s of speech, at a false-accept rate of "
+            f"Named {sum(t.end - t.start for t in self.turns):,.0f} of {self.speech:,.0f} s of "
+            f"speech, in {counted(len(self.turns), 'turn')}, at a false-accept rate of "
             f"{self.false_accept_rate * 100:g}% of strangers' speech."
         )
         lines += [f"{time:,.0f} s are undecided: {why}" for why, time in self.undecided.items()]

@@ -19,6 +19,7 @@ from gmia_dist.mining.people import sort_people
 from gmia_dist.mining.points import is_pretrained, keep_only, make_points, read_points
 from gmia_dist.outputs.export import check_output
 from gmia_dist.outputs.summary import Skipped
+from gmia_dist.outputs.wording import counted
 from gmia_dist.presets import DEFAULT_PRESETS
 from gmia_dist.stages import review
 from gmia_dist.stages.extract import extract
@@ -43,9 +44,10 @@ class Grouped(msgspec.Struct):
     skipped: list[Skipped]
 
     def __repr__(self) -> str:
+        people = "1 person" if self.people == 1 else f"{self.people:,} people"
         return (
-            f"{self.recordings:,} recordings of {self.people:,} people, {self.seen_once:,} of them "
-            f"seen once; {len(self.skipped):,} skipped\nwrote {printable(self.manifest)}"
+            f"{counted(self.recordings, 'recording')} of {people}, {self.seen_once:,} seen once; "
+            f"{len(self.skipped):,} skipped\nwrote {printable(self.manifest)}"
         )
 
 

@@ -76,7 +76,7 @@ def keep_networks(job: Job) -> None:
         if not (path and job.store.is_whole(path)):
             from gmia_dist.frontends.networks import fetch
 
-            content = fetch(network)
+            content = fetch(network, name)
             if not job.store.is_whole(path := f"networks/{hashlib.sha256(content).hexdigest()}"):
                 job.store.put_array(path, np.frombuffer(content, np.uint8))
         published[name] = path

@@ -24,7 +24,7 @@ from gmia_dist.frontends.networks import fetch
 revision, right = sys.argv[1:]
 for name, sha256 in ("a", right), ("a", right), ("altered", "0" * 64), ("refused", right):
     try:
-        print(fetch(Network("", "some/one", name, revision, sha256)).decode(), end="|")
+        print(fetch(Network("", "some/one", name, revision, sha256), "network").decode(), end="|")
     except GmiaError as error:
         print(error, end="|")
 """
@@ -64,7 +64,7 @@ def test_a_default_network_is_downloaded_once_and_checked(tmp_path):
 
 def test_a_file_that_is_no_network_is_named(tmp_path):
     with pytest.raises(InputError, match=r"gone\.onnx: cannot read the network: No such file"):
-        fetch(Network(str(tmp_path / "gone.onnx")))
+        fetch(Network(str(tmp_path / "gone.onnx")), "network")
     with pytest.raises(InputError, match=r"model\.pt: not an ONNX network"):
         open_session(b"PK\x03\x04 a checkpoint", "model.pt")
 

@@ -64,6 +64,18 @@ def test_the_corrected_manifest_has_no_fault_left(faulty, client, tmp_path):
     assert not (again.mislabelled or again.same_person or again.mixed or again.duplicates)
 
 
+def test_a_recording_of_a_split_person_is_not_also_a_wrong_label(tmp_path):
+    rng, labels = np.random.default_rng(0), np.repeat(range(13), 6)
+    rows = rng.standard_normal((13, 96))[np.minimum(labels, 11)]
+    rows[71:] += 1.6 * rng.standard_normal(96)  # a second session, which begins under label 11
+    np.save(tmp_path / "x.npy", rows + 0.4 * rng.standard_normal(rows.shape))
+    (tmp_path / "labels.txt").write_text("".join(f"p{label}\n" for label in labels))
+    gmia_dist.scan(tmp_path / "x.npy", tmp_path / "s.zarr", labels=tmp_path / "labels.txt")
+    found = gmia_dist.audit(tmp_path / "s.zarr")
+    assert [sorted(each.labels) for each in found.same_person] == [["p11", "p12"]]
+    assert not found.mislabelled
+
+
 def test_labels_stay_text_on_the_page(faulty, tmp_path):
     gmia_dist.audit(faulty, report=tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()

@@ -134,9 +134,6 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
             return False
         return all(each.segments[:, SPECTRUM].any() for each in group if not each.copy)
 
-    def picture(self, signature: Floats, model: Model) -> Floats:
-        return signature[VOICE]
-
 
 def _own(group: Group, most: int) -> Floats:
     """The segments of a label's originals, averaged down to about `most` rows."""
