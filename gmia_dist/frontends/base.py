@@ -73,9 +73,9 @@ class FrontEnd(Extraction, frozen=True, kw_only=True):
         """A row for each group that shows how it was recorded: the line, the room, the camera."""
         return np.stack([segments_of(group).mean(axis=0) for group in groups])
 
-    def is_unmet(self, group: Group, model: Model) -> bool:
-        """Whether the background has too few people recorded so, where `traits` cannot tell."""
-        return False
+    def novelty(self, group: Group, model: Model) -> float:
+        """From 1, it is recorded unlike the background, in a way that `traits` may not show."""
+        return -np.inf
 
     def picture(self, signature: Floats, model: Model) -> Floats:
         """A signature for people to look at: a curve, or an image."""

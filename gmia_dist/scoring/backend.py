@@ -98,7 +98,7 @@ class Backend(msgspec.Struct, frozen=True):
         solved = [each for batch in _batches(groups) for each in self._solve(batch, model)]
         templates = self.assemble(solved, model)
         templates.norms[:, :OF_LABELS] = conditions.of_labels(self.front_end.traits, groups, model)
-        self._mark_unmet(templates.norms, groups, model)
+        self._mark_novel(templates.norms, groups, model)
         return templates
 
     def solutions(self, groups: Sequence[Group], model: Model) -> Floats:
@@ -117,12 +117,12 @@ class Backend(msgspec.Struct, frozen=True):
         """Each probe's `conditions`, its solutions, and its statistics against the cohort."""
         rows = self.solutions(groups, model)
         made = conditions.of_probes(self.front_end.traits, groups, model)
-        self._mark_unmet(made, groups, model)
+        self._mark_novel(made, groups, model)
         return np.hstack([made, rows, self._norms(rows, model)])
 
     def score(self, probes: Floats, signatures: Floats, norms: Floats, model: Model) -> Floats:
         kinds = self.front_end.evidence
-        norms = norms[:, OF_LABELS:]
+        novelty, norms = norms[:, conditions.NOVELTY], norms[:, OF_LABELS:]
         made, probes, own = np.hsplit(probes, [OF_PROBES, probes.shape[1] - norms.shape[1]])
         offsets = model.get("offsets", np.zeros(len(kinds))).tolist()
 
@@ -132,13 +132,17 @@ class Backend(msgspec.Struct, frozen=True):
             if not norms.shape[1]:
                 return scores
             offset = kinds[number].offset + offsets[number]
-            return normalise(scores, own[:, pair], norms[:, pair], offset, kinds[number].probe_side)
+            normalise(scores, own[:, pair], norms[:, pair], offset, kinds[number].probe_side)
+            if kinds[number].fusion == "bonus":  # it would be for the room that the two share
+                odd = conditions.is_odd(made[:, conditions.NOVELTY, None], novelty)
+                np.minimum(scores, 0, out=scores, where=odd)
+            return scores
 
         return fuse(kinds, map(normalised, range(len(kinds))), made[:, conditions.CHANNELS])
 
-    def _mark_unmet(self, made: Floats, groups: Sequence[Group], model: Model) -> None:
-        unmet = [self.front_end.is_unmet(group, model) for group in groups]
-        made[unmet, conditions.NOVELTY] = conditions.UNMET
+    def _mark_novel(self, made: Floats, groups: Sequence[Group], model: Model) -> None:
+        own = [self.front_end.novelty(group, model) for group in groups]
+        made[:, conditions.NOVELTY] = np.maximum(made[:, conditions.NOVELTY], own)
 
     def _solve(self, groups: Sequence[Group], model: Model) -> Iterator[tuple[Solution, ...]]:
         if self.label_bytes:

@@ -21,9 +21,10 @@ from gmia_dist.scoring.conditions import (
     NOVELTY,
     OF_LABELS,
     OF_PROBES,
+    is_odd,
 )
 from gmia_dist.scoring.evidence import Expected
-from gmia_dist.scoring.heldout import JOINED, SINGLE, Trials
+from gmia_dist.scoring.heldout import JOINED, SHORT, SINGLE, Trials
 from gmia_dist.scoring.method import Floats
 
 Values = NDArray[Any]
@@ -40,7 +41,6 @@ SPREAD_ERROR = 1.3  # over the number of people: the relative error of their spr
 DOUBT = 3.4  # people: the tail is steepened by the cube of this over their number
 UNKNOWN_DOUBT = 4.5  # likewise, squared, for labels not met: only a third of the people try those
 TWIN = 4.5  # robust deviations of two labels' mean score, from which they are taken for one person
-NOVEL_PROBE = 0.7  # the novelty from which a probe may be recorded like a novel label
 NOVEL_RANGE = (0.25, 0.9)  # of novelties: from ordinary to clearly not
 NOVEL_MARGIN = 2  # spreads that a threshold rises by, at most, as probe and label grow novel
 REACH = 1.5  # times the novelty of the people tried, up to which their trials speak for a label
@@ -116,7 +116,7 @@ class Calibration(msgspec.Struct, frozen=True):
         ]
         usual = np.vecdot(np.stack(found, -1), probes[:, CHANNELS])
         strictest = np.max([usual, *(fit.threshold(*given, shared) for fit in self.odd)], axis=0)
-        odd = _is_odd(probes[:, NOVELTY], norms[:, NOVELTY])
+        odd = is_odd(probes[:, NOVELTY], norms[:, NOVELTY])
         return np.where(odd, strictest, usual).astype(np.float32)
 
     def usual(self) -> tuple[Floats, Floats]:
@@ -128,7 +128,7 @@ class Calibration(msgspec.Struct, frozen=True):
 
     def is_beyond(self, probes: Floats, norms: Floats) -> NDArray[np.bool_]:
         """Where probe and label are both unlike those tried. What they share may be no person."""
-        return _is_odd(probes[:, NOVELTY], norms[:, NOVELTY]) & (norms[:, NOVELTY] > self.reach)
+        return is_odd(probes[:, NOVELTY], norms[:, NOVELTY]) & (norms[:, NOVELTY] > self.reach)
 
 
 class _Pairs(NamedTuple):
@@ -190,18 +190,14 @@ def calibrate(
     )
 
 
-def _is_odd(probes: Values, labels: Values) -> Values:
-    """Whether both are recorded unlike most of the background, given their novelties."""
-    return (probes > NOVEL_PROBE) & (labels > 1)
-
-
 def _fit_odd(pairs: _Pairs) -> tuple[list[Fit], float]:
     """Their fit, if any, and the novelty that it reaches."""
     if not (fit := _fit(pairs, Expected(bend=1))):
         return [], 0
-    person = np.unique_inverse(pairs.owner).inverse_indices
-    novelties = np.sort(np.bincount(person, pairs.novelty) / np.bincount(person))
-    return [fit], REACH * float(novelties[-MIN_PEOPLE])
+    whole = pairs.where(pairs.kind != SHORT)  # a short probe may only seem novel
+    person = np.unique_inverse(whole.owner).inverse_indices
+    novelties = np.sort(np.bincount(person, whole.novelty) / np.bincount(person))
+    return [fit], REACH * float(novelties[-MIN_PEOPLE]) if len(novelties) >= MIN_PEOPLE else 0
 
 
 def _holds(calibration: Calibration, trials: Trials) -> bool:
@@ -224,7 +220,7 @@ def _pairs(trials: Trials) -> _Pairs:
         probes[:, CHANNELS].argmax(axis=1),
         probes[:, LENGTH],
         probes[:, NOVELTY],
-        _is_odd(probes[:, NOVELTY], trials.norms[column, NOVELTY]),
+        is_odd(probes[:, NOVELTY], trials.norms[column, NOVELTY]),
         trials.kinds[row],
         trials.copied[row],
         trials.apart[row],

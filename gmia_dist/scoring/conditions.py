@@ -18,7 +18,7 @@ MAX_CHANNELS = 4  # the originals, and kinds of copy
 # Columns. From a novelty of 1, a label is recorded unlike most of the background.
 NOVELTY, LENGTH, CHANNELS, OF_PROBES = 0, 1, slice(2, 2 + MAX_CHANNELS), 2 + MAX_CHANNELS
 KNOWN, OF_LABELS = 1, 2  # 1 if the model was learned from the label
-UNMET = 2  # the novelty of a way of recording that a front end says the background lacks
+NOVEL_PROBE = 0.7  # the novelty from which a probe may be recorded like a novel label
 
 EXAMPLES = 3  # recordings of a label whose traits are looked at, with their copies
 PEOPLE = 128  # whose traits are kept
@@ -94,6 +94,11 @@ def of_labels(traits: Traits, groups: Sequence[Group], model: Model) -> Floats:
         )
         found[:, KNOWN] = [any(each.id in seen for each in group) for group in groups]
     return found
+
+
+def is_odd(probes: Floats, labels: Floats) -> NDArray[np.bool_]:
+    """Whether both are recorded unlike most of the background, given their novelties."""
+    return (probes > NOVEL_PROBE) & (labels > 1)
 
 
 def best_of_each(scores: Floats, owners: NDArray[np.uint64]) -> Floats:

@@ -1,5 +1,7 @@
 """The stated false-accept rate holds where it is weakest: small galleries and mixed equipment."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ import soundfile
 
 import gmia_dist
 from gmia_dist.synthetic.voices import RATE, write_voices
+from pipelines import unseen
 from tests.benchmarks.decisions import enrol, random_galleries, rates, read
 
 WIDTH = 48
@@ -56,6 +59,21 @@ def test_one_real_label_from_other_equipment_accepts_no_stranger(real_data, tmp_
     gallery = enrol(rows[rows.role == "enroll"], tmp_path)
     strangers = other.path[other.label != odd].tolist()[::20]
     assert share(gallery.verify(odd, strangers), "accept") <= 0.05
+
+
+def test_a_label_enrolled_in_a_hall_does_not_pass_all_who_speak_there(real_data, tmp_path):
+    def in_hall(path):
+        samples = unseen.hall(unseen.read(path), np.random.default_rng(6), babble)
+        soundfile.write(copy := tmp_path / Path(path).name, samples / 2 / abs(samples).max(), RATE)
+        return str(copy)
+
+    rows = read(real_data / "audiobooks.csv")
+    babble = [unseen.read(path) for path in rows.path[rows.role == "background"][::12]]
+    enrolled, labels = rows[rows.role == "enroll"], rows.label[rows.role == "enroll"].unique()
+    gallery = enrol(enrolled[enrolled.label.isin(labels[:16])], tmp_path)
+    gallery.add("new", enrolled.path[enrolled.label == labels[16]].map(in_hall).tolist())
+    strangers = enrolled[enrolled.label.isin(labels[17:])].drop_duplicates("label").path
+    assert share(gallery.verify("new", strangers.map(in_hall).tolist()), "accept") <= 0.1
 
 
 @pytest.mark.parametrize("cure", ["", "background", "calibration"])

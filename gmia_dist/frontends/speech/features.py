@@ -1,5 +1,6 @@
 """Half a second of audio as one row: its cepstral frames, then its fine spectrum."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -30,6 +31,7 @@ LONG_FRAMES = 4  # averaged in a row
 BINS = 1024  # kept of each long frame: up to 4 kHz, which narrowband audio has too
 LONG_FLOOR = 1e-3  # added to magnitudes, as a fraction of their mean
 LONG_QUIET = 3e-3  # as QUIET, for long frames
+ECHO_BINS, ECHO_STEP = np.s_[80:900], 3  # a ripple this fine, 12 Hz, is a room's and no voice's
 
 WIDTH = FRAMES * (1 + CEPSTRA) + 1 + BINS  # speech flags, cepstra, share of speech, spectrum
 
@@ -85,6 +87,25 @@ def traits_of(rows: Floats) -> Floats:
     falls = np.minimum(np.diff(bands, prepend=bands[:, :1]), 0)
     levels = np.sort(bands)[:, bands.shape[1] * np.array([1, 5, 9]) // 10]
     return np.append(levels, np.log(np.sqrt(np.vecdot(falls, falls) / falls.shape[1]) + 0.02))
+
+
+def echo_of(recordings: Sequence[Floats]) -> float:
+    """In dB, the fine ripple that the rows of a recording share, plus its standard error.
+
+    A room prints the same ripple on whoever speaks from the same place.
+    """
+    shared = pairs = power = weight = 0.0
+    for rows in recordings:
+        shares, spectra = rows[:TRAIT_ROWS, -BINS - 1], rows[:TRAIT_ROWS, -BINS:][:, ECHO_BINS]
+        around = spectra[:, : -2 * ECHO_STEP] + spectra[:, 2 * ECHO_STEP :]
+        ripples = (spectra[:, ECHO_STEP:-ECHO_STEP] - around / 2) * shares[:, None]
+        own = float(np.square(ripples).mean(axis=1).sum())
+        shared += float(np.square(ripples.sum(axis=0)).mean()) - own
+        power, weight = power + own, weight + float(shares @ shares)
+        pairs += float(shares.sum() ** 2 - shares @ shares)
+    pairs = max(pairs, 0) + 0.1
+    error = power / weight * (2 * ECHO_STEP / (pairs * ripples.shape[1])) ** 0.5
+    return 20 / np.log(10) * (max(shared / pairs, 0) + error) ** 0.5
 
 
 def wideband(rows: Floats) -> float:

@@ -36,6 +36,7 @@ COPIED = {"line": 3, "room": 4}  # about so many of a label's rows go through ea
 ROWS = 24  # of a label's own in a GMIA problem, about: with many more it would fit their noise
 SAMPLES = 12  # rows of each label that the whitening learns from, besides those of copies
 CALLERS = 30  # in the background. With half as many, a spectrum must match one deviation better
+UNMET = 2  # the novelty of a call, where the background has too few
 TILT = 8  # cosines that span the part of a spectrum which a line changes most
 
 
@@ -127,12 +128,13 @@ class NeuralSpeech(FrontEnd, frozen=True, kw_only=True):
     def traits(self, groups: Sequence[Group]) -> Floats:
         return unit_rows(super().traits(groups)[:, VOICE])
 
-    def is_unmet(self, group: Group, model: Model) -> bool:
+    def novelty(self, group: Group, model: Model) -> float:
         """A call among wideband voices. Real callers share more than simulated copies show."""
         callers, people = model.get("callers", (0, 0))
         if callers > MIN_COHORT or 2 * callers >= people:
-            return False
-        return all(each.segments[:, SPECTRUM].any() for each in group if not each.copy)
+            return -np.inf
+        calls = all(each.segments[:, SPECTRUM].any() for each in group if not each.copy)
+        return UNMET if calls else -np.inf
 
 
 def _own(group: Group, most: int) -> Floats:

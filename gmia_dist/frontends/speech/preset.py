@@ -24,6 +24,7 @@ from gmia_dist.frontends.speech.features import (
     HOP,
     LONG_FRAME,
     RATE,
+    echo_of,
     spectra_of,
     to_rows,
     traits_of,
@@ -52,6 +53,8 @@ ROWS = 128  # in the problem of the spectrum, about: more speech makes longer st
 FAINT = 0.02  # of the largest share of speech in a row, below which a spectrum is a pause
 EXCERPT = 16  # rows: longer recordings are learned from in parts of at most this many
 EXCERPTS = 800  # of each channel that are learned from
+ECHO = 0.85  # dB of ripple above the usual, from which a room is novel
+ECHOED = 4  # recordings that are enough to tell it by
 ENVELOPE = 40  # cosines that span a spectrum's smooth shape, which channels change
 
 
@@ -113,6 +116,7 @@ class Speech(FrontEnd, frozen=True, kw_only=True):
         halves = [spectra_of(excerpts[at], -(-len(excerpts[at]) // 2))[:, 1:] for at in own]
         spectra, owners = np.concatenate(halves), np.repeat(labels[own], list(map(len, halves)))
         model["usual_spectrum"] = label_means(spectra, owners).mean(axis=0)
+        model["usual_echo"] = np.median([_echo(each) for each in background.groups], keepdims=True)
         samples.append(Samples(spectra - model["usual_spectrum"], owners))
         wide = np.mean([wideband(excerpts[at]) for at in own[:: -(-len(own) // 64)]])
         return Learned(model, samples, [0] * len(CHANNELS) + [WIDEBAND_OFFSET * wide])
@@ -129,6 +133,12 @@ class Speech(FrontEnd, frozen=True, kw_only=True):
     def traits(self, groups: Sequence[Group]) -> Floats:
         return np.stack([traits_of(segments_of(group)) for group in groups])
 
+    def novelty(self, group: Group, model: Model) -> float:
+        """A room that rings more than most. All who speak in it have much the same spectrum."""
+        [usual] = model.get("usual_echo", [np.inf])
+        above = float((_echo(group) - usual) / np.clip(usual, ECHO, 2 * ECHO))
+        return above if above > 1 else -np.inf
+
     def picture(self, signature: Floats, model: Model) -> Floats:
         """The spectrum part. It is zero above 4 kHz."""
         return np.pad(signature[-BINS:], (0, LONG_FRAME // 2 + 1 - BINS))
@@ -139,6 +149,10 @@ def _copied(samples: Floats, channel: str, seed: int) -> Floats:
     for kind in rng.choice(CHAINS[channel]).split():
         samples = simulate(samples, RATE, kind, int(rng.integers(2**63)))
     return samples
+
+
+def _echo(group: Group) -> float:
+    return echo_of([each.segments for each in group if not each.copy][:ECHOED])
 
 
 def _spectra(recordings: Sequence[Floats], model: Model) -> Floats:
