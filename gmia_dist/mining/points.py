@@ -41,9 +41,8 @@ def make_points(job: Job, index: Index, rows: Rows, informing: Rows) -> list[str
     # Embeddings have been whitened by their network, on more people and on labels that were right.
     model = Learned("", Task("model", dict), np.empty(0, np.uint64))
     if not is_pretrained(backend.front_end) and backend.front_end.medium != "vectors":
-        model = background.learn(job, backend, index, informing)
-        if job.store.is_whole(f"models/{model.key}"):
-            model = Learned.stored(job.store, f"models/{model.key}")
+        # Not by label: a model would learn to make each wrong recording like the rest of its label.
+        model = background.learn(job, backend, index, informing, by="name")
     each = Groups.each(index, rows)
     sample = each.shuffled()[np.arange(min(SAMPLE, len(each)))].select()
     sample = sample.capped(max(SAMPLE_BYTES, 4 * width))

@@ -61,8 +61,8 @@ def without(index: Index, rows: Rows, held: Rows) -> Rows:
     return rows[~np.logical_or(*same)]
 
 
-def learn(job: Job, method: Method, index: Index, rows: Rows) -> Learned:
-    """The model of these recordings, or the borrowed one."""
+def learn(job: Job, method: Method, index: Index, rows: Rows, by: str = "label") -> Learned:
+    """The model of these recordings, or the borrowed one. The column `by` tells people apart."""
     if borrows(job, method):
         lent = borrowed(job)
         model = Learned.stored(lent.store, lent.attributes["model"])
@@ -70,7 +70,7 @@ def learn(job: Job, method: Method, index: Index, rows: Rows) -> Learned:
             task = Task("model", job.backend.forget, model.task, hashes(removed))
             return Learned(fingerprint(model.key, removed), task, model.seen)
         return model
-    groups = Groups.by(index, rows, "label")
+    groups = Groups.by(index, rows, by)
     chosen = sample(groups, method.sample_bytes)
     inputs, seen, sums = [key_of(chosen.selection), chosen.owners], chosen.digests, []
     if method.wants_mean and len(groups) > 1:  # one label has nothing in common with others
