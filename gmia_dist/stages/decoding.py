@@ -36,6 +36,8 @@ RECEIPT = np.dtype(
     + [("retry", "?"), ("part", "O"), ("problem", "O"), ("copy", "O")]
 )
 Receipts = NDArray[Any]
+# Files of several recordings, which stay open a while: (address, added) to the file and its hash.
+Shared = dict[tuple[str, bool], tuple[BinaryIO, int]]
 
 
 def blank_receipts(count: int) -> Receipts:
@@ -60,7 +62,7 @@ def extract(reader: Reader, extraction: str, batch: Table) -> Receipts:
     receipts["file"], receipts["size"] = batch["file"], batch["size"]
     writers: dict[int, list[RowWriter]] = defaultdict(list)
     with ExitStack() as stack:
-        shared: dict[str, BinaryIO] = {}  # files of several recordings, which stay open a while
+        shared: Shared = {}
         for run in batches(batch["size"] * ~batch["shared"], FETCH_BYTES, FETCH_FILES):
             if len(shared) > FETCH_FILES:
                 stack.close()
@@ -107,7 +109,7 @@ def _open(
     extraction: str,
     own: ExitStack,
     lasting: ExitStack,
-    shared: dict[str, BinaryIO],
+    shared: Shared,
 ) -> Iterator[tuple[Callable[[Exception], None], Any, Source]]:
     """The sources that can be opened, each with what notes its problem, and its receipt."""
     single = iter(openers(run["url"][~run["shared"]].tolist()))
@@ -117,9 +119,11 @@ def _open(
         url, is_shared, content, view_hash, copy, main_only, added = row
         note = partial(_note, url, receipt, bool(copy or added))
         try:
-            if is_shared:  # it was hashed beforehand, once for all its recordings
-                file = shared.get(url) or lasting.enter_context(open_file(url))
-                shared[url], content = file, content or content_of(file)
+            if is_shared:  # it is hashed once for all its recordings: beforehand, unless added
+                if (url, added) not in shared:
+                    file = lasting.enter_context(open_file(url))
+                    shared[url, added] = file, content_of(file) if added or not content else content
+                file, content = shared[url, added]
             else:
                 file = own.enter_context(next(single)())
                 file = io.BytesIO(file.read()) if receipt["size"] <= FETCH_BYTES else file

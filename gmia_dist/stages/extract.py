@@ -152,7 +152,7 @@ def _work(job: Job, recordings: Recordings, known: Receipts) -> Table:
     work["order"] = coded(recordings["role"])[1] << 40 | coded(recordings["label"])[1]
     _, firsts, files, sharing = np.unique_all(work["file"])
     work["added"] = recordings.added > 0  # whose file may be another by now, so is hashed again
-    work["shared"] = (sharing[files] > 1) & ~work["added"]
+    work["shared"] = sharing[files] > 1
     work["cost"] = work["size"] / sharing[files]
 
     seen = _find(work["file"][firsts], known["file"])

@@ -84,6 +84,14 @@ def test_an_added_file_that_is_now_somebody_elses_is_not_enrolled_again(voices, 
     assert gmia_dist.enroll(store).signatures == 3
 
 
+def test_a_file_of_many_recordings_is_not_hashed_for_each(made, tmp_path, monkeypatch):
+    np.savez(tmp_path / "new.npz", *rows_of("new", 0, rows=100))
+    hashes, content_of = [], decoding.content_of
+    monkeypatch.setattr(decoding, "content_of", lambda file: hashes.append(1) or content_of(file))
+    assert gmia_dist.add(made[1], "new", tmp_path / "new.npz").recordings == 100
+    assert len(hashes) < 10
+
+
 def test_a_corpus_of_another_width_does_not_cost_the_added(tmp_path):
     store, rows = tmp_path / "s.zarr", rows_of("new", 0, width=8)
     gmia_dist.add(store, "new", rows, preset="vectors")
