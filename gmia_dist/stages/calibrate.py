@@ -22,6 +22,7 @@ from gmia_dist.store.index import Index
 logger = logging.getLogger("gmia_dist")
 
 PEOPLE = 200  # that are tried, at most
+FOLD_PASSES = 3  # over its sample: to learn, to enrol and to probe
 
 
 def calibrate(
@@ -42,6 +43,7 @@ def calibrate(
         rounds = [Task("calibrate", _try_out, method, model.task, None, own)]
     elif not kept and len(people) >= MIN_PEOPLE:
         own = _sample(method, people)
+        job.runner.expect(FOLDS * FOLD_PASSES * own.selection.sizes.sum())
         rounds = [Task("calibrate", _hold_out, method, own, fold) for fold in range(FOLDS)]
     if len(field):
         tried, met = _sample(method, field), np.isin(labels.names, field.names)

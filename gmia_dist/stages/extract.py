@@ -215,7 +215,8 @@ def _decode(job: Job, work: Table, rows: Rows, receipts: Receipts) -> None:
         return crashed
 
     sent = {name: column for name, column in work.items() if name not in ("order", "cost")}
-    job.runner.expect(2 * (work["cost"][rows] + FILE_BYTES).sum())
+    copies = len(job.settings.front_end.copies([1]))  # which follow, and keep the workers busy too
+    job.runner.expect((2 + copies) * (work["cost"][rows] + FILE_BYTES).sum())
     if not work["copy"][rows[0]]:
         sample = work["url"][rows[:: -(-len(rows) // 3)]].tolist()
         job.runner.check("read the corpus", decoding.try_files, sample)
