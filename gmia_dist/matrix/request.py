@@ -27,7 +27,7 @@ from gmia_dist.solvers.solution import Array, Solution
 
 logger = logging.getLogger("gmia_dist")
 
-IN_PROCESS_BYTES = 64 * 2**20  # a smaller array is solved before a cluster could start
+IN_PROCESS_BYTES = 512 * 2**20  # up to which a cluster would cost more than its passes save
 
 
 class Place(Protocol):
