@@ -18,11 +18,13 @@ from gmia_dist.store.segments import Rows
 CELL = 1024  # rows that are compared with each other, about
 CELLS = 256  # the most that one split makes
 SEARCHES = 8  # each with other cells. Up to SEARCHES * CELL rows, every pair is met instead
+QUICK = 2, 400  # searches and rows in a cell, while even those join many groups
 SHARES = 8  # of the rows, each of which gives a neighbour when every pair is met
 BLOCK = 1 << 20  # products that are held at once, by each thread
 EXACT = 2000  # rows up to which the linkage is exact
 STEP = 0.02  # of cosine: links that differ by less may be made in either order
-SETTLED = 0.002  # the share of groups that a search must join to be worth another
+FRUITFUL = 0.04  # the share of groups that a quick search must join to be followed by another
+SETTLED = 0.004  # the share of groups that a search must join to be worth another
 
 
 class Links(NamedTuple):
@@ -55,13 +57,17 @@ class Links(NamedTuple):
         return own.where(np.arange(len(own.first)) - np.searchsorted(own.first, own.first) < most)
 
 
-def nearest(rows: Floats, owners: Rows, targets: int | None = None, seed: int = 0) -> Links:
+def nearest(
+    rows: Floats, owners: Rows, targets: int | None = None, seed: int = 0, quick: bool = False
+) -> Links:
     """Links from each row to some of the closest of the first `targets` rows with other owners.
 
     Among many targets, a row meets only those that fall in one cell with it in some search.
+    A `quick` one makes fewer searches, among smaller cells.
     """
     targets, every = len(rows) if targets is None else targets, np.arange(len(rows))
     exact = targets <= SEARCHES * CELL
+    searches, size = QUICK if quick and not exact else (SEARCHES, CELL)
 
     def meet(asking: Rows, among: Rows, shares: int) -> Iterator[Links]:
         for share in filter(len, (among[first::shares] for first in range(shares))):
@@ -74,29 +80,31 @@ def nearest(rows: Floats, owners: Rows, targets: int | None = None, seed: int = 
     def search(number: int) -> list[Links]:
         if exact:
             return list(meet(every[number::SEARCHES], every[:targets], SHARES))
-        cells = _cells(rows, every, targets, np.random.default_rng([seed, number]))
+        cells = _cells(rows, every, targets, size, np.random.default_rng([seed, number]))
         return [links for cell in cells for links in meet(cell, cell[cell < targets], 2)]
 
     with ThreadPoolExecutor(CPU_COUNT) as pool:
-        found = [links for each in pool.map(search, range(SEARCHES)) for links in each]
+        found = [links for each in pool.map(search, range(searches)) for links in each]
     links = Links.joined(found)
     return links.where(links.value > -np.inf)
 
 
-def _cells(rows: Floats, members: Rows, targets: int, rng: np.random.Generator) -> Iterator[Rows]:
+def _cells(
+    rows: Floats, members: Rows, targets: int, size: int, rng: np.random.Generator
+) -> Iterator[Rows]:
     """Split rows by which of some random targets is closest, until each cell has few targets."""
     among = members[members < targets]
-    if len(among) <= 2 * CELL:
+    if len(among) <= 2 * size:
         yield members
         return
-    centres = rows[rng.choice(among, min(CELLS, -(-len(among) // CELL)), replace=False)]
+    centres = rows[rng.choice(among, min(CELLS, -(-len(among) // size)), replace=False)]
     centres = (centres - centres.mean(axis=0)).T
     runs = cut(len(members), BLOCK // CELLS)
     cell = np.concatenate([(rows[members[run]] @ centres).argmax(axis=1) for run in runs])
     if np.bincount(cell[members < targets]).max() > 0.99 * len(among):  # as with equal rows
         cell = rng.integers(centres.shape[1], size=len(members))
     for each in members_of(cell):
-        yield from _cells(rows, members[each], targets, rng)
+        yield from _cells(rows, members[each], targets, size, rng)
 
 
 def link(points: Floats, threshold: float, groups: Rows | None = None) -> Rows:
@@ -110,13 +118,16 @@ def link(points: Floats, threshold: float, groups: Rows | None = None) -> Rows:
         distances = squareform(np.maximum(1 - points @ points.T, 0), checks=False)
         return fcluster(linkage(distances, "average"), 1 - threshold, "distance").astype(int) - 1
     groups = np.arange(len(points)) if groups is None else groups
+    quick = groups.max() + 1 == len(points)
     while True:
         count = int(groups.max()) + 1
         means = means_of(points, groups)  # the product of two is the groups' mean cosine
-        links = nearest(means, np.arange(count), seed=count)
+        links = nearest(means, np.arange(count), seed=count, quick=quick)
         groups = _descend(means, np.bincount(groups), links, threshold)[groups]
-        if count - groups.max() - 1 <= SETTLED * count * (count > SEARCHES * CELL):
+        joined = 1 - (groups.max() + 1) / count
+        if not quick and joined <= SETTLED * (count > SEARCHES * CELL):
             return groups
+        quick &= joined > FRUITFUL
 
 
 def _descend(means: Floats, sizes: Rows, links: Links, threshold: float) -> Rows:

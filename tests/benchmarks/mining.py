@@ -7,10 +7,8 @@ GMIA_TEST_DATA names the corpora. WORK keeps the stores, so that nothing is extr
 """
 
 import argparse
-import json
 import logging
 import os
-import subprocess
 from itertools import product
 from pathlib import Path
 
@@ -24,10 +22,11 @@ from sklearn.metrics import adjusted_rand_score
 import gmia_dist
 from gmia_dist.mining.points import read_points
 from gmia_dist.store.store import Store
-from tests.benchmarks.processes import fresh, ours
+from tests.benchmarks.processes import fresh, ours, timed
 
 RATE = 16000
 SWAPPED, FAULTS = 0.03, 10  # the share of wrong labels; split people and duplicates in each trial
+SLOW_PEERS = 20_000  # vectors, above which two of the libraries would take hours
 
 
 class Bench:
@@ -53,8 +52,7 @@ class Bench:
 
     def peer(self, *words):
         script = Path(__file__).with_name("mining_peers.py")
-        command = [self.python, "-P", script, *words]
-        return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+        return timed(self.python, "-P", script, *words)
 
     def points(self, store):
         """Those that the last command used, of main faces, in order and centred."""
@@ -70,7 +68,7 @@ class Bench:
         print(f"adjusted Rand index {adjusted_rand_score(self.rows['label'], found['label']):.3f}")
         if self.python:
             np.save(path := self.work / "points.npy", self.points(store))
-            groups, _ = self.peer("hdbscan", "hdbscan", path)
+            groups, _ = self.peer("hdbscan", "hdbscan", path).json
             print(f"HDBSCAN {adjusted_rand_score(self.rows['label'], groups):.3f}")
 
     def audited(self, rows):
@@ -97,7 +95,7 @@ class Bench:
             flagged = {"audit": np.flatnonzero(rows["path"].isin(found))}
             if self.python:
                 np.savez(path := self.work / "swapped.npz", self.points(self.store), labels)
-                flagged |= self.peer("cleanlab", path)
+                flagged |= self.peer("cleanlab", path).json
             for name, own in flagged.items():
                 hits = np.isin(own, wrong).sum()
                 counts[name] = counts.get(name, 0) + np.array(
@@ -186,7 +184,7 @@ class Bench:
                     if who in enrolled
                 )
                 (reference := self.work / "truth.rttm").write_text("".join(lines))
-                print("pyannote.metrics:", self.peer("pyannote", reference, rttm))
+                print("pyannote.metrics:", self.peer("pyannote", reference, rttm).json)
 
     def pairs(self):
         """Galleries of two people under a lent model, who talk with four strangers."""
@@ -245,12 +243,11 @@ class Bench:
             )
             gmia_dist.scan(out, store)
             print("  audit", _told(ours("audit", store)), flush=True)
-            for library in ["fast_hdbscan", "hdbscan", "sklearn.cluster"] if self.python else []:
-                groups, seconds = self.peer("hdbscan", library, path)
-                print(
-                    f"  {library} {seconds:.1f} s, {adjusted_rand_score(people, groups):.3f}",
-                    flush=True,
-                )
+            slow = ["hdbscan", "sklearn.cluster"] * (size <= SLOW_PEERS)
+            for library in ["fast_hdbscan", "pynndescent", *slow] if self.python else []:
+                groups, seconds = (timing := self.peer("hdbscan", library, path)).json
+                index = adjusted_rand_score(people, groups)
+                print(f"  {library} {_told(timing)}, {seconds:.1f} s in its fit, {index:.3f}")
 
 
 def _speaking(turns):

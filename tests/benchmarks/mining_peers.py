@@ -30,10 +30,12 @@ def cleanlab(path):
 
 
 def hdbscan(library, path):
-    """Its groups, with each point of noise alone, and the seconds that it took once compiled."""
+    """Its groups, with each point of noise alone, and the seconds of the fit, compiling included."""
     points = np.load(path)
-    model = __import__(library, fromlist=["HDBSCAN"]).HDBSCAN(min_cluster_size=2, min_samples=2)
-    model.fit(points[:200])
+    options = {"min_cluster_size": 2, "min_samples": 2}
+    if library == "pynndescent":  # by approximate neighbours
+        library, options = "fast_hdbscan", options | {"metric": "cosine", "algorithm": "kruskal"}
+    model = __import__(library, fromlist=["HDBSCAN"]).HDBSCAN(**options)
     began = time.perf_counter()
     groups = model.fit_predict(points)
     seconds = time.perf_counter() - began
