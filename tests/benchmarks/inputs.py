@@ -81,15 +81,15 @@ def manifest(path, rows):
     return path
 
 
-def speakers(folder, count, probes=0, each=10):
-    """So many speakers with `each` one-second recordings, of which the last are probes."""
+def speakers(folder, count, each=10):
+    """So many speakers with `each` one-second recordings."""
     corpus = audio(folder, "short")
     rows = [
-        (f"{corpus}/s{label:05d}/{n}.flac", label, "enroll" if n < each - probes else "probe")
+        (f"{corpus}/s{label:05d}/{n}.flac", label, "enroll")
         for label in range(count)
         for n in range(each)
     ]
-    return manifest(folder / f"speakers-{count}-{probes}-{each}.csv", rows)
+    return manifest(folder / f"speakers-{count}-{each}.csv", rows)
 
 
 def skewed(folder):

@@ -30,7 +30,7 @@ def cleanlab(path):
 
 
 def hdbscan(library, path):
-    """Its groups, with each point of noise alone, and the seconds of the fit, compiling included."""
+    """Its groups, with each point of noise alone, and the seconds of its fit."""
     points = np.load(path)
     options = {"min_cluster_size": 2, "min_samples": 2}
     if library == "pynndescent":  # by approximate neighbours

@@ -182,14 +182,6 @@ def roc(scores):
     print(false_accept[abs(1 - hit - false_accept).argmin()])
 
 
-def product(probes, labels, width, out):
-    import numpy as np
-
-    rng = np.random.default_rng(0)
-    left, right = (rng.random((int(rows), int(width)), np.float32) for rows in (probes, labels))
-    np.save(out, left @ right.T)
-
-
 def faiss(labels, probes):
     import faiss
     import numpy as np

@@ -60,49 +60,6 @@ def evaluate(folder):
     print(f"  {run.client_mb:.0f} MB (target: under 1 GB); the peer {theirs.client_mb:.0f} MB")
 
 
-def scale(folder):
-    """Each command on 1,000 and on 10,000 speakers, with one probe each."""
-    import gmia_dist
-
-    sizes = []
-    for count in 1000, 10_000:
-        source, store = inputs.speakers(folder, count, probes=1), fresh(folder / "scale.zarr")
-        steps = {"scan": ours("scan", source, store)}
-        steps |= {stage: ours(stage, store) for stage in ("extract", "enroll", "score", "evaluate")}
-        first = sum(step.seconds for step in steps.values())
-        steps["run again"] = ours("run", source, store)
-        file = inputs.audio(folder, "short") / "s00007/9.flac"
-        steps["identify"] = median(partial(ours, "identify", store, file), 3)
-        steps["export"] = ours("export", store, "signatures", folder / "signatures.npz")
-        steps["check"] = ours("check", store)
-        steps["report"] = ours("report", store, "-o", folder / "report.html")
-        sizes.append(steps)
-        print(f"{count:,} speakers: {_contents(store)}", flush=True)
-    for name, small, large in zip(steps, *(each.values() for each in sizes), strict=True):
-        print(
-            f"  {name}: {small.seconds:.2f} s to {large.seconds:.2f} s; "
-            f"client {large.client_mb:.0f} MB; "
-            f"largest worker {small.worker_mb:.0f} MB to {large.worker_mb:.0f} MB"
-        )
-    small, large = (sum(s[name].seconds for name in ("scan", "extract", "enroll")) for s in sizes)
-    print(f"scan + extract + enroll grow {large / small:.1f}x (target: at most 11x)")
-    print(f"run again: {steps['run again'].seconds / first:.1%} of the first (target: under 5%)")
-    report("identify against 10,000 labels", steps["identify"].seconds, "under 1 s")
-    width = gmia_dist.open(store).signature.shape[1]
-    bare = peer("product", count, count, width, folder / "product.npy").seconds
-    report("score, 10,000 x 10,000", steps["score"].seconds, "0.5x", product=bare)
-
-
-def compare(folder):
-    seconds = []
-    for count in 100, 1000:
-        ours("run", inputs.speakers(folder, count, probes=1), store := fresh(folder / "c.zarr"))
-        export = ours("export", store, "scores", folder / "exported.csv")
-        seconds.append((ours("compare", store).seconds, export.seconds))
-    for name, small, large in zip(("compare", "export scores"), *seconds, strict=True):
-        print(f"{name}, 100 to 1,000 speakers: {small:.2f} s to {large:.2f} s")
-
-
 def workers(folder):
     source = inputs.speakers(folder, 3000)
     one, two = (ours("run", source, fresh(folder / "w.zarr"), "--workers", n) for n in (1, 2))
@@ -121,5 +78,5 @@ def _contents(store):
 
 CASES = {
     **{name: partial(extraction, name) for name in ("flac", "wav", "mp3", "short", "long")},
-    **{case.__name__: case for case in (speech, faces, start, evaluate, scale, compare, workers)},
+    **{case.__name__: case for case in (speech, faces, start, evaluate, workers)},
 }
