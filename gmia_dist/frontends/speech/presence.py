@@ -29,15 +29,21 @@ def spoken(pieces: Iterable[Floats], rate: int) -> Iterator[Floats]:
     for samples in pieces:
         if len(samples) < SHORTEST * rate or not np.ptp(samples):
             continue
-        stretches = np.array_split(samples, -(-len(samples) // (STRETCH * rate)))
-        middle = samples[max(0, len(samples) - rate) // 2 :][:rate]  # which settles most speech
-        if _holds_speech(middle, rate, True) or any(_holds_speech(s, rate) for s in stretches):
+        if _any_speech(samples, rate):
             cause = ""
             yield samples
         elif cause:
             cause = "no speech in it: only steady noise, hum, tones or clicks"
     if cause:
         raise UnusableError(cause)
+
+
+def _any_speech(samples: Floats, rate: int) -> bool:
+    middle = samples[max(0, len(samples) - rate) // 2 :][:rate]  # which settles most speech
+    if _holds_speech(middle, rate, plainly=True):
+        return True
+    stretches = np.array_split(samples, -(-len(samples) // (STRETCH * rate)))
+    return any(_holds_speech(stretch, rate) for stretch in stretches)
 
 
 def _holds_speech(samples: Floats, rate: int, plainly: bool = False) -> bool:
@@ -52,11 +58,13 @@ def _holds_speech(samples: Floats, rate: int, plainly: bool = False) -> bool:
         return False
     shares = power[loud] / total[loud, None]
     peaks = np.sort(shares, axis=1)[:, -PEAK_BINS:].sum(axis=1)
-    off_peak = 1 - np.average(peaks, weights=np.sqrt(total[loud]))
+    weights = np.sqrt(total[loud])
+    off_peak = 1 - peaks @ weights / weights.sum()
     shapes = np.log(np.add.reduceat(shares, EDGES[:-1] - EDGES[0], axis=1) + 1e-3)
-    shapes -= shapes.mean(axis=1, keepdims=True)
-    shapes -= shapes.mean(axis=0)
-    change = (shapes[2:] * shapes[:-2]).mean()  # chance is not shared by frames that do not overlap
+    shapes -= shapes.sum(axis=1, keepdims=True) / shapes.shape[1]
+    shapes -= shapes.sum(axis=0) / len(shapes)
+    # Chance is not shared by frames that do not overlap.
+    change = np.vdot(shapes[2:], shapes[:-2]) / shapes[2:].size
     one_vowel = len(shares) <= SYLLABLE[1] and off_peak < OFF_PEAK[1]
     if plainly:
         return bool(
