@@ -41,6 +41,7 @@ class Sound:
 
     def __init__(self, samples: Floats) -> None:
         frames = FBANK.frames(np.pad(samples, (0, FBANK.length)) * (2**15 / np.abs(samples).max()))
+        frames = frames[: max(1, len(samples) // FBANK.hop)]
         logs = np.concatenate([FBANK(frames[run]) for run in cut(len(frames), 2000)], dtype=float)
         bands = np.exp(logs)
         power = uniform_filter1d(bands.sum(axis=1), SYLLABLE)

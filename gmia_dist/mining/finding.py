@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from copy import copy
 from itertools import pairwise
+from operator import attrgetter
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Unpack
 from urllib.parse import quote
@@ -27,7 +28,7 @@ from gmia_dist.media.audio import read_audio
 from gmia_dist.media.view import View
 from gmia_dist.mining.changes import FBANK, FRAME_RATE
 from gmia_dist.mining.points import VERSION
-from gmia_dist.mining.runs import PAUSE, Span, runs_of
+from gmia_dist.mining.runs import PAUSE, Span, runs_of, unjudged
 from gmia_dist.mining.turns import turns
 from gmia_dist.outputs.export import check_output
 from gmia_dist.outputs.summary import Skipped
@@ -130,7 +131,7 @@ def find(
         tasks, paths = [], []
         for each, (length, digest, _) in zip(given, heard, strict=True):
             for part in _cut(each, length, PART):
-                key = fingerprint(VERSION, gallery.path, digest, part.view, rate)
+                key = fingerprint(VERSION, gallery.path, each.name, digest, part.view, rate)
                 paths.append(keeping * f"findings/{key}")
                 tasks.append((each, _task(opened, paths[-1], state, part, rate)))
         results = runner.run("find", [task for _, task in tasks])
@@ -187,20 +188,21 @@ def _kept(store: Store, path: str) -> list[Speech]:
 
 
 def _listen(store: Store, state: State, stretch: Input, rate: float) -> list[Span]:
+    first, last = (round((at or 0) * FRAME_RATE) for at in (stretch.view.start, stretch.view.end))
     try:
         with stretch.open() as file:
             samples = np.concatenate(list(read_audio(file, stretch.view, FBANK.rate)))
     except UnusableError as error:
-        if str(error).startswith("silent"):
-            return []
-        raise InputError(f"{stretch.name}: {error}") from error
-    offset = round((stretch.view.start or 0) * FRAME_RATE)
-    return runs_of(Loaded(store, state), samples, rate, offset)
+        # The whole file was usable. This much of it is silence, or has a speaker on each channel.
+        return [] if str(error).startswith("silent") else [unjudged(first, last, str(error))]
+    return runs_of(Loaded(store, state), samples, rate, first)
 
 
 def _name(store: Store, path: str, state: State, rate: float, *runs: list[Span]) -> list[Speech]:
-    found = []
-    for span in turns(Loaded(store, state), [copy(run) for own in runs for run in own], rate):
+    found, spans = [], [copy(run) for own in runs for run in own]
+    unread = [span for span in spans if not span.decision.candidates]
+    judged = turns(Loaded(store, state), [s for s in spans if s.decision.candidates], rate)
+    for span in sorted(judged + unread, key=attrgetter("first")):
         said, start, end = span.decision, span.first / FRAME_RATE, span.last / FRAME_RATE
         found.append(Speech(start, end, said.label, round(said.score or 0, 3), said.reason))
     if path:

@@ -63,6 +63,13 @@ def runs_of(gallery: Loaded, samples: Floats, rate: float, offset: int = 0) -> l
     return runs
 
 
+def unjudged(first: int, last: int, reason: str) -> Span:
+    """A span that cannot be listened to. It has no segments and no candidates."""
+    span = Span(first, last)
+    span.decision = Decision("", "undecided", reason=reason)
+    return span
+
+
 def judge(gallery: Loaded, pools: Sequence[Sequence[Span]], rate: float) -> list[Decision]:
     """The decision on each pool of spans, as `identify` would give it for all of them together."""
     decisions = [Decision("", "undecided") for _ in pools]

@@ -84,6 +84,34 @@ def test_an_interrupted_search_resumes_and_leaves_nothing(scene, monkeypatch):
     assert not list((store / "findings").glob("*/*"))
 
 
+def test_turns_keep_within_their_stretches(scene, monkeypatch):
+    store, talk, _ = scene
+    monkeypatch.setattr(finding, "STRETCH", 4)  # so that one ends where a turn does
+    monkeypatch.setattr(finding, "PAUSE", -100)  # and no two are joined
+    times = [
+        t for turn in gmia_dist.find(store, f"{talk}#t=1,7").turns for t in (turn.start, turn.end)
+    ]
+    assert len(times) == 4
+    assert [1, *times, 7] == sorted([1, *times, 7])
+
+
+def test_a_stretch_with_a_speaker_on_each_channel_is_undecided(scene, monkeypatch, tmp_path):
+    store, talk, _ = scene
+    samples = soundfile.read(talk)[0]
+    sides = np.tile(samples, (2, 4)).T.copy()
+    sides[: 4 * RATE, 1] = (
+        samples[4 * RATE : 8 * RATE]
+        * samples[: 4 * RATE].std()
+        / samples[4 * RATE : 8 * RATE].std()
+    )
+    soundfile.write(call := tmp_path / "call.wav", sides, RATE)
+    monkeypatch.setattr(finding, "STRETCH", 4)
+    found = gmia_dist.find(store, call)
+    [(reason, seconds)] = found.undecided.items()
+    assert ("channels differ" in reason, seconds, found.unusable) == (True, 4, [])
+    assert found.turns[0].label == "Reader 1"
+
+
 def test_noise_has_no_turns_and_a_broken_file_is_named(scene, client, tmp_path):
     store, noise, broken = scene[0], tmp_path / "noise.wav", tmp_path / "broken.wav"
     soundfile.write(noise, np.random.default_rng(0).normal(0, 0.1, 5 * RATE), RATE)

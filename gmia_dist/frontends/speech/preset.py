@@ -54,6 +54,7 @@ FAINT = 0.02  # of the largest share of speech in a row, below which a spectrum 
 EXCERPT = 16  # rows: longer recordings are learned from in parts of at most this many
 EXCERPTS = 800  # of each channel that are learned from
 ECHO = 0.85  # dB of ripple above the usual, from which a room is novel
+ECHO_NOVELTY = 2  # of such a room, so that people who are novel in other ways do not speak for it
 ECHOED = 4  # recordings that are enough to tell it by
 ENVELOPE = 40  # cosines that span a spectrum's smooth shape, which channels change
 
@@ -137,7 +138,7 @@ class Speech(FrontEnd, frozen=True, kw_only=True):
         """A room that rings more than most. All who speak in it have much the same spectrum."""
         [usual] = model.get("usual_echo", [np.inf])
         above = float((_echo(group) - usual) / np.clip(usual, ECHO, 2 * ECHO))
-        return above if above > 1 else -np.inf
+        return ECHO_NOVELTY * above if above > 1 else -np.inf
 
     def picture(self, signature: Floats, model: Model) -> Floats:
         """The spectrum part. It is zero above 4 kHz."""
