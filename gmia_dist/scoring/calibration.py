@@ -21,6 +21,7 @@ from gmia_dist.scoring.conditions import (
     NOVELTY,
     OF_LABELS,
     OF_PROBES,
+    UNIQUE,
     is_odd,
 )
 from gmia_dist.scoring.evidence import Expected
@@ -194,7 +195,9 @@ def _fit_odd(pairs: _Pairs) -> tuple[list[Fit], float]:
     """Their fit, if any, and the novelty that it reaches."""
     if not (fit := _fit(pairs, Expected(bend=1))):
         return [], 0
-    whole = pairs.where(pairs.kind != SHORT)  # a short probe may only seem novel
+    # A short probe may only seem novel. Unique conditions count if these strangers share theirs.
+    shared = fit.centres[-1] > fit.spreads[-1] / 2
+    whole = pairs.where((pairs.kind != SHORT) & (shared | (pairs.novelty < UNIQUE)))
     person = np.unique_inverse(whole.owner).inverse_indices
     novelties = np.sort(np.bincount(person, whole.novelty) / np.bincount(person))
     return [fit], REACH * float(novelties[-MIN_PEOPLE]) if len(novelties) >= MIN_PEOPLE else 0

@@ -19,6 +19,7 @@ MAX_CHANNELS = 4  # the originals, and kinds of copy
 NOVELTY, LENGTH, CHANNELS, OF_PROBES = 0, 1, slice(2, 2 + MAX_CHANNELS), 2 + MAX_CHANNELS
 KNOWN, OF_LABELS = 1, 2  # 1 if the model was learned from the label
 NOVEL_PROBE = 0.7  # the novelty from which a probe may be recorded like a novel label
+UNIQUE = 100  # the novelty of a condition that is another for each who has it, as a room's echo is
 
 EXAMPLES = 3  # recordings of a label whose traits are looked at, with their copies
 PEOPLE = 128  # whose traits are kept

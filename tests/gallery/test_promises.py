@@ -61,7 +61,8 @@ def test_one_real_label_from_other_equipment_accepts_no_stranger(real_data, tmp_
     assert share(gallery.verify(odd, strangers), "accept") <= 0.05
 
 
-def test_a_label_enrolled_in_a_hall_does_not_pass_all_who_speak_there(real_data, tmp_path):
+@pytest.mark.parametrize("cured", [False, True])
+def test_a_label_enrolled_in_a_hall_does_not_pass_all_who_speak_there(real_data, tmp_path, cured):
     def in_hall(path):
         samples = unseen.hall(unseen.read(path), np.random.default_rng(6), babble)
         soundfile.write(copy := tmp_path / Path(path).name, samples / 2 / abs(samples).max(), RATE)
@@ -70,9 +71,13 @@ def test_a_label_enrolled_in_a_hall_does_not_pass_all_who_speak_there(real_data,
     rows = read(real_data / "audiobooks.csv")
     babble = [unseen.read(path) for path in rows.path[rows.role == "background"][::12]]
     enrolled, labels = rows[rows.role == "enroll"], rows.label[rows.role == "enroll"].unique()
-    gallery = enrol(enrolled[enrolled.label.isin(labels[:16])], tmp_path)
-    gallery.add("new", enrolled.path[enrolled.label == labels[16]].map(in_hall).tolist())
-    strangers = enrolled[enrolled.label.isin(labels[17:])].drop_duplicates("label").path
+    field = enrolled[enrolled.label.isin(labels[33:] if cured else [])]
+    field = field.assign(path=field.path.map(in_hall), role="calibration")
+    gallery = enrol(pd.concat([enrolled[enrolled.label.isin(labels[:16])], field]), tmp_path)
+    own = enrolled.path[enrolled.label == labels[16]].map(in_hall).tolist()
+    gallery.add("new", own)
+    assert share(gallery.verify("new", own), "accept" if cured else "undecided") == 1
+    strangers = enrolled[enrolled.label.isin(labels[17:33])].drop_duplicates("label").path
     assert share(gallery.verify("new", strangers.map(in_hall).tolist()), "accept") <= 0.1
 
 

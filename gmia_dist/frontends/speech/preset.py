@@ -34,7 +34,7 @@ from gmia_dist.frontends.speech.presence import spoken
 from gmia_dist.frontends.speech.sounds import DIMENSIONS
 from gmia_dist.frontends.speech.voices import CHANNELS
 from gmia_dist.media.audio import read_audio
-from gmia_dist.scoring.conditions import channel_of
+from gmia_dist.scoring.conditions import UNIQUE, channel_of
 from gmia_dist.scoring.evidence import Evidence, Expected, Learned, Samples, Whiten
 from gmia_dist.scoring.method import Background, Floats, Group, Model, unit_rows
 from gmia_dist.scoring.whitening import label_means
@@ -53,8 +53,7 @@ ROWS = 128  # in the problem of the spectrum, about: more speech makes longer st
 FAINT = 0.02  # of the largest share of speech in a row, below which a spectrum is a pause
 EXCERPT = 16  # rows: longer recordings are learned from in parts of at most this many
 EXCERPTS = 800  # of each channel that are learned from
-ECHO = 0.85  # dB of ripple above the usual, from which a room is novel
-ECHO_NOVELTY = 2  # of such a room, so that people who are novel in other ways do not speak for it
+ECHO = 0.7  # dB of ripple above the usual, from which a room is novel
 ECHOED = 4  # recordings that are enough to tell it by
 ENVELOPE = 40  # cosines that span a spectrum's smooth shape, which channels change
 
@@ -137,8 +136,7 @@ class Speech(FrontEnd, frozen=True, kw_only=True):
     def novelty(self, group: Group, model: Model) -> float:
         """A room that rings more than most. All who speak in it have much the same spectrum."""
         [usual] = model.get("usual_echo", [np.inf])
-        above = float((_echo(group) - usual) / np.clip(usual, ECHO, 2 * ECHO))
-        return ECHO_NOVELTY * above if above > 1 else -np.inf
+        return UNIQUE if _echo(group) > usual + max(ECHO, usual) else -np.inf
 
     def picture(self, signature: Floats, model: Model) -> Floats:
         """The spectrum part. It is zero above 4 kHz."""
