@@ -78,7 +78,8 @@ def test_only_workers_touch_recordings_and_spectra(first_run):
     spectra = [each for each in requests if "/parts/" in each.path and "/c." in each.path]
     assert {each.key for each in recordings} == {each.key for each in spectra} == {s3.WORKER_KEY}
     # Labels this small have channel copies of every file. One request serves all of a file's.
-    assert len(recordings) <= 20 + 20 + 2  # the files, their copies, and the check on joining
+    # The check on joining takes two more, and one file's copies may fall into two tasks.
+    assert len(recordings) <= 20 + 20 + 2 + 1
 
 
 def test_no_credential_reaches_the_store_the_output_or_a_log(first_run, stored, cluster):
