@@ -8,7 +8,7 @@ import numpy as np
 
 from gmia_dist.errors import InputError
 from gmia_dist.scoring.cohort import cohort_statistics
-from gmia_dist.scoring.method import Background, Floats, Group, Model, Templates
+from gmia_dist.scoring.method import Background, Floats, Group, Model, Templates, originals_of
 
 SAMPLE_BYTES = 96 << 20  # of segments that a baseline learns from
 LABEL_BYTES = 16 << 20  # of one label's segments that it enrols
@@ -63,4 +63,4 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True):
 
 def _originals(groups: Sequence[Group]) -> list[Group]:
     """Less the channel copies, which only harm a method that is not made for them."""
-    return [[each for each in group if not each.copy] or group for group in groups]
+    return list(map(originals_of, groups))

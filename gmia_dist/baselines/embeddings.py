@@ -12,7 +12,15 @@ from gmia_dist.baselines.base import Baseline
 from gmia_dist.baselines.samples import Embeddings
 from gmia_dist.errors import InputError
 from gmia_dist.scoring.cohort import MIN_COHORT, cohort_statistics, normalise
-from gmia_dist.scoring.method import Background, Floats, Group, Model, Templates, unit_rows
+from gmia_dist.scoring.method import (
+    Background,
+    Floats,
+    Group,
+    Model,
+    Templates,
+    originals_of,
+    unit_rows,
+)
 
 COHORT = 2000  # the most labels in AS-norm's cohort
 CLOSEST = 300  # of them that normalise a score, but no more than half
@@ -36,8 +44,7 @@ class Cosine(Baseline, frozen=True, kw_only=True):
         return probes @ signatures.T
 
     def _embeddings(self, group: Group) -> Floats:
-        originals = [each for each in group if not each.copy] or group
-        return self.samples.of([originals], {})[0]
+        return self.samples.of([originals_of(group)], {})[0]
 
 
 class AsNorm(Cosine, frozen=True, kw_only=True):

@@ -159,7 +159,9 @@ def _measure(job: Job, method: Method, description: str, known: Calibrations) ->
             refuse_seen(probed, model.seen)
         gallery = Enrolled.of(method, model, signatures(job, method, model, labels))
         if isinstance(method, Backend) and method.gives_llr and gallery.key not in known:
-            known[gallery.key] = _calibration(job, method, index, model)
+            # As `enroll` does. It differs by a probe's channel and length, so it moves the EER.
+            lent = background.borrowed(job) if background.borrows(job, method) else None
+            known[gallery.key] = calibrate(job, method, index, labels, model, lent)["calibration"]
         calibration = known.get(gallery.key)
         gallery = gallery._replace(task=Task("gallery", _calibrated, gallery.task, calibration))
         path = score_probes(job, gallery, labels, probed, llr=calibration is not None)
@@ -178,18 +180,6 @@ def _measure(job: Job, method: Method, description: str, known: Calibrations) ->
     sources = {each.path: each for each in (index, probed) if each is not None}
     skipped = sum(len(each.skipped()) for each in sources.values())
     return Outcome(description, measured[0], seconds, protocol, text, skipped, sampled)
-
-
-def _calibration(
-    job: Job, method: Backend, index: Index, model: background.Learned
-) -> Calibration | None:
-    """As `enroll` learns it. It differs by a probe's channel and length, and so moves the EER."""
-    lent = background.borrowed(job) if background.borrows(job, method) else None
-    usual, job.settings = job.settings, job.settings._replace(front_end=method.front_end)
-    try:
-        return calibrate(job, index, enrolled_labels(index), model, lent)["calibration"]
-    finally:
-        job.settings = usual
 
 
 def _calibrated(scorer: Scorer, calibration: Calibration | None) -> Scorer:

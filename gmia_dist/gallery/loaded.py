@@ -9,11 +9,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from gmia_dist.errors import InputError, MissingExtraError, UnusableError
+from gmia_dist.errors import MissingExtraError, UnusableError
 from gmia_dist.frontends.extraction import Source
 from gmia_dist.gallery.inputs import Input
 from gmia_dist.gallery.search import Top, search
-from gmia_dist.gallery.verdicts import Decision, Decisions, decide
+from gmia_dist.gallery.verdicts import Decision, Decisions, check_rate, decide
 from gmia_dist.media.view import COLUMNS, Eyes
 from gmia_dist.scoring.method import Floats, Group, Recording
 from gmia_dist.solvers.blocks import cut
@@ -54,8 +54,7 @@ class Loaded:
 
     def decide(self, given: Sequence[Input], claim: str | None, top: int, rate: float) -> Decisions:
         """Identify each recording, or with a `claim` verify it."""
-        if not 0 < rate < 1:
-            raise InputError(f"the false-accept rate is a fraction between 0 and 1, not {rate}")
+        check_rate(rate)
         position = None if claim is None else self.position(claim)
         results: list[Decision] = []
         waiting: list[Decision] = []

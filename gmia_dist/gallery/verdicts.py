@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from gmia_dist.errors import InputError
 from gmia_dist.gallery.search import Top
 from gmia_dist.media.view import Box
 from gmia_dist.scoring.calibration import Calibration
@@ -67,6 +68,11 @@ class Decisions(msgspec.Struct):
         lines += once_each((each.file, each.reason) for each in self.results if each.reason)
         lines += once_each((each.file, each.hint) for each in self.results if each.hint)
         return "\n".join(map(printable, [*lines, self.note]))
+
+
+def check_rate(rate: float) -> None:
+    if not 0 < rate < 1:
+        raise InputError(f"the false-accept rate is a fraction between 0 and 1, not {rate}")
 
 
 def decide(

@@ -23,6 +23,7 @@ from gmia_dist.engine.steps import warn_if_out_of_date
 from gmia_dist.errors import InputError, MissingExtraError, StoreError, UnusableError
 from gmia_dist.gallery.inputs import Given, Input, inputs
 from gmia_dist.gallery.loaded import Loaded
+from gmia_dist.gallery.verdicts import check_rate
 from gmia_dist.locations import Location, locate, replacing
 from gmia_dist.media.audio import read_audio
 from gmia_dist.media.view import View
@@ -106,8 +107,7 @@ def find(
     `false_accept_rate` is the share of strangers' speech that may be given a name.
     """
     checked(options, ClusterOptions)  # type: ignore[arg-type]
-    if not 0 < (rate := false_accept_rate) < 1:
-        raise InputError(f"the false-accept rate is a fraction between 0 and 1, not {rate}")
+    check_rate(rate := false_accept_rate)
     state = (opened := Store(store)).state()
     gallery = StoredGallery.published(opened, state)
     if gallery.medium != "audio":

@@ -131,7 +131,6 @@ def _leanings(gallery: Loaded, groups: list[list[Span]], rate: float) -> list[in
     recordings = [[Recording(piece.segments) for piece in group] for group in groups]
     signatures, norms, _ = scorer.method.enroll(recordings, scorer.model)
     for at in (at for at, group in enumerate(groups) if not group[0].decision.label):
-        probe = scorer.method.probes([recordings[at]], scorer.model)
         sides = [
             side
             for side in (at - 1, at + 1)
@@ -140,6 +139,7 @@ def _leanings(gallery: Loaded, groups: list[list[Span]], rate: float) -> list[in
         ]
         if not sides:
             continue
+        probe = scorer.method.probes([recordings[at]], scorer.model)
         margins = scorer.method.score(probe, signatures[sides], norms[sides], scorer.model)[0]
         margins -= calibration.thresholds(rate, 1, probe.repeat(len(sides), 0), norms[sides])
         side, margin = sides[margins.argmax()], margins.max()

@@ -65,6 +65,11 @@ class Method(Protocol):
         """A (probes, labels) matrix, higher for more alike. Each depends on its own pair alone."""
 
 
+def originals_of(group: Group) -> Group:
+    """Less the channel copies. One that stands alone is a probe, and takes its original's place."""
+    return [each for each in group if not each.copy] or group
+
+
 def unit_rows(rows: NDArray[np.floating], least: float = 0) -> Floats:
     """Scale vectors along the last axis to length 1. Those shorter than `least` stay short."""
     lengths = np.maximum(np.sqrt(np.vecdot(rows, rows)), least)[..., None]

@@ -27,6 +27,7 @@ FOLD_PASSES = 3  # over its sample: to learn, to enrol and to probe
 
 def calibrate(
     job: Job,
+    method: Backend,
     index: Index,
     labels: Groups,
     model: Learned,
@@ -34,7 +35,7 @@ def calibrate(
     kept: StoredGallery | None = None,
 ) -> dict[str, Any]:
     """The gallery's `model_calibration`, and its `calibration`, which is fitted to the field."""
-    method, rows = job.backend, background.informing_rows(job, index)
+    rows = background.informing_rows(job, index)
     people = Groups.by(index, rows[index["label"][rows] != ""], "label")
     field = Groups.by(index, index.usable("calibration"), "label")
     rounds, fielded = [], []

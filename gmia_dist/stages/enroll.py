@@ -53,7 +53,8 @@ def enroll(job: Job) -> str:
             model = _stored(job, background.learn(job, backend, index, rows))
         parts = signatures(job, backend, model, labels)
         keep_templates(job, parts)
-        calibrations = calibrate(job, index, labels, model, lent, kept)  # and waits for the rest
+        # This waits for the tasks above too.
+        calibrations = calibrate(job, backend, index, labels, model, lent, kept)
         about = kept.attributes if kept else _about_model(job, model, lent, len(informing))
         attributes = about | calibrations
         attributes["eyes"] = bool(np.isfinite(index["left_eye_x"][labels.rows]).mean() > 0.5)

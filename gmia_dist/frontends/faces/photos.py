@@ -20,7 +20,15 @@ from gmia_dist.frontends.faces.yunet import YuNet
 from gmia_dist.media.view import Box
 from gmia_dist.scoring.backend import COHORT, Backend
 from gmia_dist.scoring.evidence import Evidence, Learned, Samples, Whiten
-from gmia_dist.scoring.method import Background, Floats, Group, Model, Recording, unit_rows
+from gmia_dist.scoring.method import (
+    Background,
+    Floats,
+    Group,
+    Model,
+    Recording,
+    originals_of,
+    unit_rows,
+)
 from gmia_dist.scoring.second import Seconded
 
 YUNET = Network(
@@ -94,7 +102,7 @@ class Photos(FrontEnd, frozen=True, kw_only=True):
         """Each photo and copy with the label's face alone, less those that do not show it."""
         if len(group) == 1:
             return [group[0]._replace(segments=group[0].segments[:1])]
-        originals = _originals(group)
+        originals = originals_of(group)
         boxes = {
             (photo.id, photo.segments[face, BOX].tobytes())
             for photo, (face, _) in zip(originals, _choices(originals), strict=True)
@@ -111,7 +119,7 @@ class Photos(FrontEnd, frozen=True, kw_only=True):
         return np.stack([group[0].segments[0, EMBEDDING] for group in groups])
 
     def doubts(self, group: Group, model: Model) -> dict[int, str]:
-        originals = _originals(group)
+        originals = originals_of(group)
         faces = [_is_face(photo, model) for photo in originals]
         fate = "it was left out" if any(faces) else "the label has no face to be known by"
         reasons = (
@@ -128,7 +136,7 @@ class Photos(FrontEnd, frozen=True, kw_only=True):
     def learn(self, background: Background) -> Learned:
         """Copies teach the whitening what distance does to a face. They enter no signature."""
         groups = [self.own(group) for group in background.groups]
-        model = _average_crop([_originals(group) for group in groups])
+        model = _average_crop([originals_of(group) for group in groups])
         rows = []
         for group in groups:
             copies = [each for each in group if each.copy and _is_face(each, model)]
@@ -140,7 +148,7 @@ class Photos(FrontEnd, frozen=True, kw_only=True):
     def problems(self, group: Group, model: Model) -> list[Floats]:
         if len(group) == 1:
             return [group[0].segments[:1, EMBEDDING]]
-        photos = self.own(_originals(group))
+        photos = self.own(originals_of(group))
         photos = [photo for photo in photos if _is_face(photo, model)] or photos
         return [merge_bursts(segments_of(photos)[:, EMBEDDING])]
 
@@ -151,14 +159,9 @@ class CropsToo(Seconded, frozen=True):
             return []
         return [
             photo._replace(segments=photo.segments[:, CROP])
-            for photo in self.front_end.own(_originals(group))
+            for photo in self.front_end.own(originals_of(group))
             if photo.segments[0, CROP].any() and _is_face(photo, model)
         ]
-
-
-def _originals(group: Group) -> Group:
-    """A copy that stands alone is a probe, and takes its original's place."""
-    return [photo for photo in group if not photo.copy] or group
 
 
 def _choices(photos: Group) -> list[Choice]:

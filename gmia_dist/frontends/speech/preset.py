@@ -36,7 +36,7 @@ from gmia_dist.frontends.speech.voices import CHANNELS
 from gmia_dist.media.audio import read_audio
 from gmia_dist.scoring.conditions import UNIQUE, channel_of
 from gmia_dist.scoring.evidence import Evidence, Expected, Learned, Samples, Whiten
-from gmia_dist.scoring.method import Background, Floats, Group, Model, unit_rows
+from gmia_dist.scoring.method import Background, Floats, Group, Model, originals_of, unit_rows
 from gmia_dist.scoring.whitening import label_means
 from gmia_dist.synthetic.channels import simulate
 
@@ -151,7 +151,7 @@ def _copied(samples: Floats, channel: str, seed: int) -> Floats:
 
 
 def _echo(group: Group) -> float:
-    return echo_of([each.segments for each in group if not each.copy][:ECHOED])
+    return echo_of([each.segments for each in originals_of(group)[:ECHOED]])
 
 
 def _spectra(recordings: Sequence[Floats], model: Model) -> Floats:
